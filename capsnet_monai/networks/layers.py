@@ -1,0 +1,143 @@
+"""Layers of vector capsules, in 2D and 3D. They take and return (batch, types, components, *space)."""
+
+import math
+
+import torch
+from monai.networks.layers import Conv
+from torch import Tensor, nn
+
+from capsnet_monai.networks.routing import dynamic_routing, squash
+
+STORED_VOTE_STD = 0.05
+
+
+class ConvCapsules(nn.Module):
+    """A convolution without bias, shared by all child types, casts votes; dynamic routing combines them.
+
+    Args:
+        spatial_dims: 2 or 3.
+        in_types: the number of child types.
+        in_components: the size of a child.
+        out_types: the number of parent types.
+        out_components: the size of a parent.
+        kernel_size: odd. A side of n voxels becomes ceil(n / stride).
+        stride: of the convolution.
+        iterations: of routing.
+        balanced: start with a bias of 0, and with votes whose spread keeps capsule lengths steady with depth.
+            The weights are stored at one scale and multiplied by a fixed gain, so one learning rate suits all
+            layers. The gain is not in the state dict: weights only fit a layer built with the same setting.
+            The default is the papers' start: PyTorch's own for the votes, and a bias of 0.1.
+        detach_coupling: see :func:`dynamic_routing`.
+
+    Example::
+
+        layer = ConvCapsules(3, in_types=2, in_components=8, out_types=4, out_components=16, stride=2)
+        layer(torch.rand(1, 2, 8, 20, 20, 20)).shape  # (1, 4, 16, 10, 10, 10)
+    """
+
+    def __init__(
+        self,
+        spatial_dims: int,
+        in_types: int,
+        in_components: int,
+        out_types: int,
+        out_components: int,
+        kernel_size: int = 5,
+        stride: int = 1,
+        iterations: int = 3,
+        balanced: bool = False,
+        detach_coupling: bool = False,
+    ) -> None:
+        super().__init__()
+        if spatial_dims not in (2, 3):
+            raise ValueError(f"spatial_dims must be 2 or 3, got {spatial_dims!r}.")
+        require_counts(
+            in_types=in_types,
+            in_components=in_components,
+            out_types=out_types,
+            out_components=out_components,
+            kernel_size=kernel_size,
+            stride=stride,
+            iterations=iterations,
+        )
+        self.spatial_dims = spatial_dims
+        self.in_types, self.in_components = in_types, in_components
+        self.out_types, self.out_components = out_types, out_components
+        self.iterations, self.detach_coupling = iterations, detach_coupling
+        self.vote, taps = self._convolution(kernel_size, stride)
+        self.bias = nn.Parameter(torch.full((out_types, out_components) + (1,) * spatial_dims, 0.1))
+        self.gain = 1.0
+        if balanced:
+            nn.init.normal_(self.vote.get_parameter("weight"), std=STORED_VOTE_STD)
+            nn.init.zeros_(self.bias)
+            self.gain = 2 * out_types / math.sqrt(in_types * out_components * taps) / STORED_VOTE_STD
+
+    def _convolution(self, kernel_size: int, stride: int) -> tuple[nn.Module, float]:
+        """The voting convolution, and how many of its taps reach one output voxel."""
+        if kernel_size % 2 == 0:
+            raise ValueError(f"kernel_size must be odd, got {kernel_size}. To upsample, use TransposedConvCapsules.")
+        channels = self.in_components, self.out_types * self.out_components
+        convolution = Conv[Conv.CONV, self.spatial_dims](*channels, kernel_size, stride, kernel_size // 2, bias=False)
+        return convolution, kernel_size**self.spatial_dims
+
+    def forward(self, children: Tensor) -> Tensor:
+        if not torch.jit.is_tracing():
+            self._check_shape(children)
+        if self.iterations == 1 or self.out_types == 1:
+            # All couplings are equal and the convolution is linear, so one pass serves the sum of the children.
+            total = self.vote(children.sum(1) * (self.gain / self.out_types))
+            return squash(total.unflatten(1, [self.out_types, self.out_components]) + self.bias)
+        votes = self.vote(children.flatten(0, 1) * self.gain)
+        votes = votes.unflatten(1, [self.out_types, self.out_components]).unflatten(0, [-1, self.in_types])
+        return dynamic_routing(votes, self.bias, self.iterations, self.detach_coupling)
+
+    def _check_shape(self, children: Tensor) -> None:
+        if children.dim() != self.spatial_dims + 3 or list(children.shape[1:3]) != [self.in_types, self.in_components]:
+            raise ValueError(
+                f"Expected capsules of shape (batch, {self.in_types} types, {self.in_components} components) "
+                f"followed by {self.spatial_dims} spatial sizes, got {list(children.shape)}."
+            )
+
+    def extra_repr(self) -> str:
+        return (
+            f"{self.in_types}x{self.in_components} -> {self.out_types}x{self.out_components}, "
+            f"iterations={self.iterations}, gain={self.gain:.4g}"
+        )
+
+
+class TransposedConvCapsules(ConvCapsules):
+    """As :class:`ConvCapsules`, with a transposed convolution: a side of n voxels becomes n · stride.
+
+    ``kernel_size - stride`` must be even and not negative.
+    """
+
+    def __init__(
+        self,
+        spatial_dims: int,
+        in_types: int,
+        in_components: int,
+        out_types: int,
+        out_components: int,
+        kernel_size: int = 4,
+        stride: int = 2,
+        iterations: int = 3,
+        balanced: bool = False,
+        detach_coupling: bool = False,
+    ) -> None:
+        sizes = in_types, in_components, out_types, out_components
+        super().__init__(spatial_dims, *sizes, kernel_size, stride, iterations, balanced, detach_coupling)
+
+    def _convolution(self, kernel_size: int, stride: int) -> tuple[nn.Module, float]:
+        padding, odd = divmod(kernel_size - stride, 2)
+        if odd or padding < 0:
+            raise ValueError(f"kernel_size must be the stride ({stride}) plus 0, 2, 4..., got {kernel_size}.")
+        channels = self.in_components, self.out_types * self.out_components
+        convolution = Conv[Conv.CONVTRANS, self.spatial_dims](*channels, kernel_size, stride, padding, bias=False)
+        return convolution, (kernel_size / stride) ** self.spatial_dims
+
+
+def require_counts(**counts: int) -> None:
+    """Refuse any argument that is not a whole number from 1 up."""
+    for name, count in counts.items():
+        if not isinstance(count, int) or count < 1:
+            raise ValueError(f"{name} must be a whole number of at least 1, got {count!r}.")

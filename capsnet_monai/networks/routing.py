@@ -1,0 +1,62 @@
+"""Dynamic routing between vector capsules (Sabour et al. 2017), at every voxel on its own.
+
+Capsules are (batch, types, components, *space); votes are (batch, children, parents, components, *space).
+"""
+
+import torch
+from torch import Tensor
+
+
+def squash(vectors: Tensor, dim: int = 2) -> Tensor:
+    """Keep each vector's direction and map its length into [0, 1): ``s |s| / (1 + |s|²)``.
+
+    The value and the gradient are finite at zero.
+    """
+    if vectors.dtype == torch.float16:  # it can hold neither the guard below nor a long vector's square
+        vectors = vectors.float()
+    squared = (vectors * vectors).sum(dim, keepdim=True)
+    return vectors * (squared / (1 + squared) / torch.sqrt(squared + 1e-9))
+
+
+def capsule_lengths(capsules: Tensor) -> Tensor:
+    """The length of each capsule, (batch, types, *space), with a finite gradient at zero."""
+    return (capsules * capsules).sum(2).clamp_min(1e-24).sqrt()
+
+
+def dynamic_routing(votes: Tensor, bias: Tensor, iterations: int = 3, detach_coupling: bool = False) -> Tensor:
+    """Combine the children's votes into parents, favouring the votes that agree with the result.
+
+    Each iteration computes ``parent = squash(Σ_children coupling · vote + bias)``, where a child's couplings are
+    the softmax of its logits over the parents. Logits start at 0 and grow by ``⟨vote, parent⟩``.
+
+    Args:
+        votes: (batch, children, parents, components, *space).
+        bias: broadcastable to (parents, components, *space).
+        iterations: how often the parents are computed; 1 couples every child to all parents equally.
+        detach_coupling: treat the final couplings as constants in the backward pass. The values stay the same,
+            and a training step gets cheaper.
+
+    Returns:
+        The parents, (batch, parents, components, *space).
+    """
+    if iterations < 1:
+        raise ValueError(f"iterations must be at least 1, got {iterations}.")
+    if iterations == 1:
+        return squash(votes.sum(1) / votes.shape[2] + bias)
+    if detach_coupling:
+        coupling = _coupling(votes.detach(), bias.detach(), iterations)
+    else:
+        coupling = _coupling(votes, bias, iterations)
+    return squash((coupling * votes).sum(1) + bias)
+
+
+def _coupling(votes: Tensor, bias: Tensor, iterations: int) -> Tensor:
+    """The couplings that the last of at least two iterations uses."""
+    logits = _agreement(votes, squash(votes.sum(1) / votes.shape[2] + bias))
+    for _ in range(iterations - 2):
+        logits = logits + _agreement(votes, squash((logits.softmax(2) * votes).sum(1) + bias))
+    return logits.softmax(2)
+
+
+def _agreement(votes: Tensor, parents: Tensor) -> Tensor:
+    return (votes * parents.unsqueeze(1)).sum(3, keepdim=True)

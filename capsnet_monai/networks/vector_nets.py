@@ -1,0 +1,243 @@
+"""Encoder-decoder networks of vector capsules, each built from a table of layers."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from monai.networks.layers import Conv
+from torch import Tensor, nn
+
+from capsnet_monai.networks.layers import ConvCapsules, TransposedConvCapsules, require_counts
+from capsnet_monai.networks.routing import capsule_lengths
+
+Table = Sequence[Sequence[Any]]
+
+# fmt: off
+CAPSNET_3D_LAYERS: Table = (
+    # kind, types, components, kernel, iterations
+    ("down", 2, 16, 5, 1),
+    ("same", 4, 16, 5, 3),
+    ("down", 4, 32, 5, 3),
+    ("same", 8, 32, 5, 3),
+    ("down", 8, 64, 5, 3),
+    ("same", 8, 32, 5, 3),
+    ("up",   8, 32, 4, 3),
+    ("same", 8, 32, 5, 3),
+    ("up",   4, 16, 4, 3),
+    ("same", 4, 16, 5, 3),
+    ("up",   2, 16, 4, 3),
+)
+SEGCAPS_BINARY_LAYERS: Table = (
+    ("down", 2, 16, 5, 1),
+    ("same", 4, 16, 5, 3),
+    ("down", 4, 32, 5, 3),
+    ("same", 8, 32, 5, 3),
+    ("down", 8, 64, 5, 3),
+    ("same", 8, 32, 5, 3),
+    ("up",   8, 32, 4, 3),
+    ("same", 4, 32, 5, 3),
+    ("up",   4, 16, 4, 3),
+    ("same", 4, 16, 5, 3),
+    ("up",   2, 16, 4, 3),
+)
+SEGCAPS_MULTI_LABEL_LAYERS: Table = (
+    ("down", 6, 32, 5, 1),
+    ("same", 6, 32, 5, 3),
+    ("down", 6, 32, 5, 3),
+    ("same", 8, 32, 5, 3),
+    ("down", 8, 64, 5, 3),
+    ("same", 8, 32, 5, 3),
+    ("up",   8, 32, 4, 3),
+    ("same", 6, 32, 5, 3),
+    ("up",   6, 32, 4, 3),
+    ("same", 6, 32, 5, 3),
+    ("up",   6, 32, 4, 3),
+)
+# fmt: on
+
+LAYER_KINDS: dict[str, tuple[type[ConvCapsules], int]] = {
+    "same": (ConvCapsules, 1),
+    "down": (ConvCapsules, 2),
+    "up": (TransposedConvCapsules, 2),
+}
+
+
+class VectorCapsNet(nn.Module):
+    """A plain convolution with ReLU, a table of capsule layers, and one output capsule for each class.
+
+    It maps (batch, in_channels, *space) of any size to the output capsules' lengths, (batch, out_channels, *space),
+    each in [0, 1). Lengths are independent scores, not logits: apply no sigmoid or softmax.
+
+    Args:
+        spatial_dims: 2 or 3.
+        in_channels: of the image.
+        out_channels: the number of output capsules.
+        layers: rows of (kind, types, components, kernel, routing iterations). The kind ``"same"`` keeps the
+            resolution and ``"down"`` halves it. ``"up"`` doubles it, then joins its capsules, as further types,
+            with those that entered the matching ``"down"``; both must have as many components.
+        stem_components: the channels of the first convolution, which form one capsule type.
+        stem_kernel_size: its kernel; odd.
+        out_components: the size of an output capsule.
+        out_iterations: routing iterations of the output layer, whose kernel is one voxel.
+        balanced: see :class:`ConvCapsules`.
+        detach_coupling: see :func:`dynamic_routing`.
+    """
+
+    def __init__(
+        self,
+        spatial_dims: int,
+        in_channels: int,
+        out_channels: int,
+        layers: Table,
+        stem_components: int = 16,
+        stem_kernel_size: int = 5,
+        out_components: int = 16,
+        out_iterations: int = 3,
+        balanced: bool = False,
+        detach_coupling: bool = False,
+    ) -> None:
+        super().__init__()
+        if spatial_dims not in (2, 3):
+            raise ValueError(f"spatial_dims must be 2 or 3, got {spatial_dims!r}.")
+        require_counts(in_channels=in_channels, out_channels=out_channels, stem_components=stem_components)
+        require_counts(stem_kernel_size=stem_kernel_size, out_components=out_components, out_iterations=out_iterations)
+        if stem_kernel_size % 2 == 0:
+            raise ValueError(f"stem_kernel_size must be odd, got {stem_kernel_size}.")
+        self.spatial_dims, self.in_channels, self.out_channels = spatial_dims, in_channels, out_channels
+        self.stem = Conv[Conv.CONV, spatial_dims](in_channels, stem_components, stem_kernel_size, padding="same")
+        table = [*layers, ("same", out_channels, out_components, 1, out_iterations)]
+        self.layers = _build_layers(table, spatial_dims, stem_components, balanced, detach_coupling)
+        self.kinds: list[str] = [row[0] for row in table]
+
+    def forward(self, image: Tensor) -> Tensor:
+        return capsule_lengths(self.poses(image))
+
+    @torch.jit.export
+    def poses(self, image: Tensor) -> Tensor:
+        """The output capsules themselves, (batch, out_channels, out_components, *space)."""
+        if not torch.jit.is_tracing():
+            self._check_shape(image)
+        capsules = self.stem(image).relu().unsqueeze(1)
+        skips: list[Tensor] = []
+        for index, layer in enumerate(self.layers):
+            if self.kinds[index] == "down":
+                skips.append(capsules)
+            capsules = layer(capsules)
+            if self.kinds[index] == "up":
+                capsules = _join(skips.pop(), capsules)
+        return capsules
+
+    def _check_shape(self, image: Tensor) -> None:
+        if image.dim() != self.spatial_dims + 2 or image.shape[1] != self.in_channels:
+            raise ValueError(
+                f"Expected an image of shape (batch, {self.in_channels} channels) followed by "
+                f"{self.spatial_dims} spatial sizes, got {list(image.shape)}."
+            )
+
+
+class CapsNet3D(VectorCapsNet):
+    """The 3D capsule network of Avesta et al., "3D Capsule Networks for Brain Image Segmentation".
+
+    Without arguments it is the paper's network, with 7,412,336 parameters. See :class:`VectorCapsNet` for the
+    arguments and shapes.
+
+    Example::
+
+        lengths = CapsNet3D()(torch.rand(1, 1, 64, 64, 64))  # (1, 1, 64, 64, 64)
+        mask = lengths > 0.5
+    """
+
+    def __init__(
+        self,
+        in_channels: int = 1,
+        out_channels: int = 1,
+        layers: Table = CAPSNET_3D_LAYERS,
+        stem_components: int = 16,
+        stem_kernel_size: int = 5,
+        out_components: int = 16,
+        out_iterations: int = 3,
+        balanced: bool = False,
+        detach_coupling: bool = False,
+    ) -> None:
+        ends = stem_components, stem_kernel_size, out_components, out_iterations
+        super().__init__(3, in_channels, out_channels, layers, *ends, balanced, detach_coupling)
+
+
+class SegCaps(VectorCapsNet):
+    """SegCaps of LaLonde and Bagci, "Capsules for Object Segmentation", without its reconstruction head.
+
+    One output channel gives the binary network (1,416,112 parameters in 2D). More give the wider multi-label one
+    of Bonheur et al. (2,129,472 for six classes). ``layers``, ``stem_components`` and ``out_components`` default to
+    that variant's. See :class:`VectorCapsNet` for the arguments and shapes.
+
+    Example::
+
+        labels = SegCaps(out_channels=6)(torch.rand(1, 1, 128, 128)).argmax(1)
+    """
+
+    def __init__(
+        self,
+        spatial_dims: int = 2,
+        in_channels: int = 1,
+        out_channels: int = 1,
+        layers: Table | None = None,
+        stem_components: int | None = None,
+        stem_kernel_size: int = 5,
+        out_components: int | None = None,
+        out_iterations: int = 3,
+        balanced: bool = False,
+        detach_coupling: bool = False,
+    ) -> None:
+        table, width = (SEGCAPS_BINARY_LAYERS, 16) if out_channels == 1 else (SEGCAPS_MULTI_LABEL_LAYERS, 32)
+        super().__init__(
+            spatial_dims,
+            in_channels,
+            out_channels,
+            table if layers is None else layers,
+            width if stem_components is None else stem_components,
+            stem_kernel_size,
+            width if out_components is None else out_components,
+            out_iterations,
+            balanced,
+            detach_coupling,
+        )
+
+
+def _build_layers(
+    table: Table, spatial_dims: int, stem_components: int, balanced: bool, detach_coupling: bool
+) -> nn.ModuleList:
+    layers = nn.ModuleList()
+    children = (1, stem_components)
+    skips: list[tuple[int, int]] = []
+    for index, row in enumerate(table):
+        try:
+            if len(row) != 5 or row[0] not in LAYER_KINDS:
+                raise ValueError('a row is ("same", "down" or "up", types, components, kernel, iterations).')
+            kind, types, components, kernel, iterations = row
+            layer, stride = LAYER_KINDS[kind]
+            sizes = *children, types, components
+            layers.append(layer(spatial_dims, *sizes, kernel, stride, iterations, balanced, detach_coupling))
+            if kind == "down":
+                skips.append(children)
+            elif kind == "up":
+                if not skips:
+                    raise ValueError('it has no "down" row to be joined with.')
+                skip_types, skip_components = skips.pop()
+                if skip_components != components:
+                    raise ValueError(
+                        f"it is joined with capsules of {skip_components} components, so it needs that many."
+                    )
+                types += skip_types
+        except ValueError as error:
+            raise ValueError(f"layers[{index}] is {row!r}, but {error}") from None
+        children = (types, components)
+    if skips:
+        raise ValueError(f'layers needs {len(skips)} more "up" row(s) to return to the size of the input.')
+    return layers
+
+
+def _join(skip: Tensor, upsampled: Tensor) -> Tensor:
+    # An odd side was rounded up on the way down, and comes back one voxel too long.
+    for axis in range(3, skip.dim()):
+        upsampled = upsampled.narrow(axis, 0, skip.shape[axis])
+    return torch.cat([skip, upsampled], 1)

@@ -1,0 +1,73 @@
+import math
+
+import pytest
+import torch
+from monai.losses import DiceLoss
+
+from capsnet_monai.losses import ForgivingDiceBCELoss, ForgivingDiceLoss
+
+LENGTHS = torch.tensor([[[0.05, 0.3, 0.7, 0.95]]])
+TARGET = torch.tensor([[[0.0, 0, 1, 1]]])
+EXACT = {"smooth_nr": 0, "smooth_dr": 0}
+
+
+@pytest.mark.parametrize(
+    ("options", "converted"),
+    [
+        ({}, [0, 0.25, 0.75, 1]),
+        ({"margins": (0.25, 0.75)}, [0, 0.1, 0.9, 1]),
+        ({"conversion": "none"}, [0.05, 0.3, 0.7, 0.95]),
+        ({"conversion": "sigmoid", "slope": 20}, [1 / (1 + math.exp(-x)) for x in (-9, -4, 4, 9)]),
+    ],
+)
+def test_each_conversion_gives_the_dice_loss_of_its_values(options, converted):
+    expected = 1 - 2 * sum(converted[2:]) / (sum(converted) + 2)
+    assert ForgivingDiceLoss(**options, **EXACT)(LENGTHS, TARGET).item() == pytest.approx(expected, abs=1e-6)
+
+
+def test_only_the_cross_entropy_has_a_gradient_beyond_the_margins():
+    lengths = LENGTHS.clone().requires_grad_()
+    dice, both = (
+        torch.autograd.grad(loss()(lengths, TARGET), lengths)[0] for loss in (ForgivingDiceLoss, ForgivingDiceBCELoss)
+    )
+    assert dice.sign().flatten().tolist() == [0, 1, -1, 0]
+    assert both.sign().flatten().tolist() == [1, 1, -1, -1]
+
+
+def test_the_two_terms_are_weighted():
+    entropy = -(math.log(0.95) + math.log(0.7)) / 2
+    loss = ForgivingDiceBCELoss(lambda_dice=2, lambda_bce=3, **EXACT)(LENGTHS, TARGET)
+    assert loss.item() == pytest.approx(2 * 0.125 + 3 * entropy)
+
+
+@pytest.mark.parametrize("reduction", ["mean", "sum", "none"])
+@pytest.mark.parametrize("batch", [False, True])
+def test_monai_options_mean_what_they_do_in_monai(reduction, batch):
+    lengths, labels = torch.rand(2, 3, 4, 5), torch.randint(3, (2, 1, 4, 5))
+    options = {"to_onehot_y": True, "include_background": False, "reduction": reduction, "batch": batch}
+    expected = DiceLoss(**options)(((lengths - 0.1) / 0.8).clamp(0, 1), labels)
+    torch.testing.assert_close(ForgivingDiceLoss(**options)(lengths, labels), expected)
+    foreground = torch.cat([labels == 1, labels == 2], 1).float()
+    plain = ForgivingDiceBCELoss(reduction=reduction, batch=batch)(lengths[:, 1:], foreground)
+    torch.testing.assert_close(ForgivingDiceBCELoss(**options)(lengths, labels), plain)
+    assert plain.shape == expected.shape
+
+
+def test_wrong_lengths_of_exactly_0_and_1_stay_finite():
+    lengths = (1 - TARGET).requires_grad_()
+    loss = ForgivingDiceBCELoss()(lengths, TARGET)
+    assert loss.isfinite()
+    assert torch.autograd.grad(loss, lengths)[0].isfinite().all()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"conversion": "tanh"}, "got 'tanh'"),
+        ({"margins": (0.9, 0.1)}, "low < high"),
+        ({"sigmoid": True}, "not logits"),
+    ],
+)
+def test_wrong_options_are_refused(options, message):
+    with pytest.raises(ValueError, match=message):
+        ForgivingDiceLoss(**options)
