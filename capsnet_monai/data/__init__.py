@@ -1,0 +1,20 @@
+"""Finding, splitting and loading cases."""
+
+from capsnet_monai.data.cache import CachedCases
+from capsnet_monai.data.labelled import find_labelled_cases, name_cases, require_classes, split_by_subject
+from capsnet_monai.data.loaders import StepLoader
+from capsnet_monai.data.presets import label_values
+from capsnet_monai.data.scans import find_scans
+from capsnet_monai.data.tolerant import TolerantDataset
+
+__all__ = [
+    "CachedCases",
+    "StepLoader",
+    "TolerantDataset",
+    "find_labelled_cases",
+    "find_scans",
+    "label_values",
+    "name_cases",
+    "require_classes",
+    "split_by_subject",
+]

@@ -1,0 +1,42 @@
+"""A dataset that keeps its preprocessing on disk."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from monai.data import PersistentDataset
+from monai.data.utils import pickle_hashing
+from monai.transforms import Compose
+
+from capsnet_monai import __version__
+from capsnet_monai.errors import InputError
+from capsnet_monai.files import as_path
+from capsnet_monai.weights import read_tensors, write_tensors
+
+
+class CachedCases(PersistentDataset):
+    """Cases whose transforms, up to the first random one, run once. Their result must be plain tensors.
+
+    Unlike its parent, it notices a changed file, such as a corrected label, and a kill leaves no broken entry.
+    """
+
+    def __init__(self, data: Sequence[Mapping[str, Any]], transform: Compose, cache_dir: str | Path) -> None:
+        super().__init__(data, transform, cache_dir=None, hash_transform=pickle_hashing)
+        self.folder = as_path(cache_dir)
+
+    def preprocessed(self, index: int) -> dict[str, Any]:
+        """A case before any random transform."""
+        return self._cachecheck(self.data[index])
+
+    def _cachecheck(self, item_transformed: Mapping[str, Any]) -> dict[str, Any]:
+        files = {key: str(item_transformed[key]) for key in ("image", "label")}
+        stamps = [(stat.st_size, stat.st_mtime_ns) for stat in map(os.stat, files.values())]
+        key = pickle_hashing(repr((files, stamps, self.transform_hash, __version__))).decode()
+        path = self.folder / f"{key}.pt"
+        try:
+            return dict(read_tensors(path))
+        except InputError:  # not there yet
+            case = dict(self._pre_transform(files))
+            write_tensors(path, case)
+            return case

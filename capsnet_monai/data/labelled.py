@@ -1,0 +1,161 @@
+"""Labelled scans: Decathlon lists, folders with images/ and labels/, and FreeSurfer subjects folders."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from capsnet_monai.data.presets import PRESETS
+from capsnet_monai.data.scans import output_names, volumes_under
+from capsnet_monai.errors import InputError
+from capsnet_monai.files import as_path, read_json, without_extension
+from capsnet_monai.transforms.loading import read_volume
+
+Case = dict[str, str]
+
+BIDS_SUBJECT = re.compile(r"(?<![A-Za-z0-9])sub-[A-Za-z0-9]+")
+ADNI_SUBJECT = re.compile(r"(?<!\d)\d{3}_S_\d{4,5}(?!\d)")
+
+
+def find_labelled_cases(source: str | Path | None, section: str = "training") -> list[Case]:
+    """Each case's ``image``, ``label`` and ``subject``.
+
+    Args:
+        source: a Decathlon list or the folder that holds it as dataset.json; a folder with images/ and labels/;
+            or a FreeSurfer subjects folder, or one subject in it.
+        section: of a list. A folder is taken whole.
+    """
+    if source is None:  # MONAI's bundle tools build the dataset without setting dataset_dir
+        return []
+    path = as_path(source).absolute()
+    if not path.exists():
+        raise InputError(f"{path}: no such file or folder")
+    if path.is_file():
+        cases = _listed(path, section)
+    elif (path / "dataset.json").is_file():  # before images/, which would mix its test cases into training
+        cases = _listed(path / "dataset.json", section)
+    elif (path / "images").is_dir():
+        cases = _paired(path)
+    else:
+        cases = _freesurfer(path)
+    if not cases:
+        raise InputError(
+            f"{path}: no labelled scans; expected dataset.json, NIfTI or MGZ files in images/ and labels/, "
+            "or FreeSurfer subjects with mri/brainmask.mgz and mri/aseg.mgz"
+        )
+    return cases
+
+
+def _listed(path: Path, section: str) -> list[Case]:
+    content = read_json(path)
+    entries = content.get(section) if isinstance(content, dict) else None
+    if not isinstance(entries, list) or not entries:
+        raise InputError(f'{path}: the list has no cases under "{section}"')
+    cases: dict[Path, Case] = {}
+    for number, entry in enumerate(entries, 1):
+        if not isinstance(entry, dict) or not all(isinstance(entry.get(key), str) for key in ("image", "label")):
+            raise InputError(f'{path}: case {number} of "{section}" needs the paths "image" and "label", got {entry!r}')
+        names = [entry[key].replace("\\", "/") for key in ("image", "label")]  # lists are written on Windows too
+        image, label = (path.parent / name for name in names)
+        if image in cases:
+            raise InputError(f'{path}: {entry["image"]} is listed twice in "{section}"')
+        cases[image] = _case(image, label, _stated_subject(entry) or _subject_in(Path(names[0])))
+    return list(cases.values())
+
+
+def _stated_subject(entry: Mapping[str, Any]) -> str:
+    return "" if entry.get("subject") is None else str(entry["subject"]).strip()
+
+
+def _paired(folder: Path) -> list[Case]:
+    if not (folder / "labels").is_dir():
+        raise InputError(f"{folder}: it has images/ but no labels/")
+    labels: dict[Path, list[Path]] = {}
+    for path in volumes_under(folder / "labels"):
+        labels.setdefault(without_extension(path.relative_to(folder / "labels")), []).append(path)
+    cases = []
+    for image in volumes_under(folder / "images"):
+        relative = image.relative_to(folder / "images")
+        matches = labels.get(without_extension(relative), [])
+        if len(matches) != 1:
+            raise InputError(
+                f"{image}: needs one label file of the same name in {folder / 'labels'}, found {len(matches)}"
+            )
+        cases.append(_case(image, matches[0], _subject_in(relative)))
+    return cases
+
+
+def _freesurfer(folder: Path) -> list[Case]:
+    subjects = [folder] if (folder / "mri").is_dir() else sorted(folder.iterdir())
+    return [
+        _case(subject / "mri/brainmask.mgz", subject / "mri/aseg.mgz", _subject_in(Path(subject.name), subject.name))
+        for subject in subjects
+        # FreeSurfer links its templates into every subjects folder.
+        if (subject / "mri/brainmask.mgz").exists() and not subject.name.startswith(("fsaverage", "."))
+    ]
+
+
+def _case(image: Path, label: Path, subject: str) -> Case:
+    for path in (image, label):
+        if not path.is_file():
+            raise InputError(f"{path}: no such file")
+    return {"image": str(image), "label": str(label), "subject": subject}
+
+
+def _subject_in(path: Path, otherwise: str | None = None) -> str:
+    """The BIDS or ADNI subject nearest to the file's name, or else a subject of the file's own."""
+    for part in reversed(path.parts):
+        if match := BIDS_SUBJECT.search(part) or ADNI_SUBJECT.search(part):
+            return match.group()
+    return otherwise or without_extension(path).as_posix()
+
+
+def split_by_subject(cases: Sequence[Case], validation_fraction: float, seed: int = 0) -> dict[str, list[Case]]:
+    """Hold out that share of the subjects as ``validation``: at least one, unless the share is 0 or none is left."""
+    if not 0 <= validation_fraction < 1:
+        raise InputError(f"validation_fraction must be at least 0 and below 1, got {validation_fraction}")
+    subjects = sorted({case["subject"] for case in cases})
+    count = min(max(1, round(validation_fraction * len(subjects))), len(subjects) - 1) if validation_fraction else 0
+    # RandomState's stream is fixed across numpy releases, so a stored run keeps its split.
+    held_out = {subjects[index] for index in np.random.RandomState(seed).permutation(len(subjects))[:count]}
+    return {
+        "training": [case for case in cases if case["subject"] not in held_out],
+        "validation": [case for case in cases if case["subject"] in held_out],
+    }
+
+
+def name_cases(cases: Sequence[Case], output_dir: str | Path) -> list[Case]:
+    """Add the ``name`` of each case's output: its path below the folder that all the images share."""
+    if not cases:
+        return []
+    images = [Path(os.path.abspath(case["image"])) for case in cases]
+    common = os.path.commonpath([image.parent for image in images])
+    relative, labels = [image.relative_to(common) for image in images], [Path(case["label"]) for case in cases]
+    names = output_names(images, relative, as_path(output_dir), keep=labels)
+    return [{**case, "name": name} for case, name in zip(cases, names, strict=True)]
+
+
+def require_classes(cases: Sequence[Case], file_values: Mapping[str, int]) -> None:
+    """Refuse labels in which a structure never occurs, which is what the wrong preset looks like."""
+    seen: set[float] = set()
+    unreadable = []
+    for case in cases:
+        try:
+            seen.update(np.unique(read_volume(Path(case["label"])).numpy()).round().tolist())
+        except InputError as error:  # that case fails on its own later
+            unreadable.append(error)
+        if seen.issuperset(file_values.values()):
+            return
+    if not cases:
+        raise InputError("no labelled cases: set dataset_dir to a data list or a folder")
+    if len(unreadable) == len(cases):
+        raise unreadable[0]
+    missing = ", ".join(f"{name} (value {value})" for name, value in file_values.items() if value not in seen)
+    fitting = [preset for preset, values in PRESETS.items() if seen.issuperset(values.values())]
+    remedy = f"They fit the preset {' or '.join(fitting)}" if fitting else "Check the preset"
+    raise InputError(
+        f"{cases[0]['label']}: no label file has {missing}. {remedy} (--labels, or label_preset in a config)"
+    )

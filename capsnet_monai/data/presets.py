@@ -1,0 +1,39 @@
+"""The values that common labelling tools give the structures."""
+
+from collections.abc import Mapping
+
+from capsnet_monai.errors import InputError
+
+PRESETS = {
+    "freesurfer": {
+        "third_ventricle": 14,
+        "left_thalamus": 10,
+        "right_thalamus": 49,
+        "left_hippocampus": 17,
+        "right_hippocampus": 53,
+    },
+    "neuromorphometrics": {
+        "third_ventricle": 4,
+        "left_thalamus": 60,
+        "right_thalamus": 59,
+        "left_hippocampus": 48,
+        "right_hippocampus": 47,
+    },
+}
+
+
+def label_values(labels: Mapping[str, int], preset: str | Mapping[str, int] | None = None) -> dict[str, int]:
+    """Each structure's value in a file.
+
+    Args:
+        labels: the model's structures and its own values, which hold if there is no preset.
+        preset: a name in ``PRESETS``, or a table like those.
+    """
+    if preset is None:
+        return dict(labels)
+    if not isinstance(preset, Mapping) and preset not in PRESETS:
+        raise InputError(f"the label preset must be {' or '.join(PRESETS)}, got {preset!r}")
+    values = preset if isinstance(preset, Mapping) else PRESETS[preset]
+    if unknown := [name for name in labels if name not in values]:
+        raise InputError(f"the label preset {preset!r} has no value for {', '.join(unknown)}")
+    return {name: values[name] for name in labels}

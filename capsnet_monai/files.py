@@ -1,0 +1,52 @@
+"""File names, and reading and writing so that a failure loses nothing."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from capsnet_monai.errors import InputError
+
+VOLUME_EXTENSIONS = (".nii.gz", ".nii", ".mgz", ".mgh")
+MASK_ENDING = "_seg.nii.gz"
+
+
+def as_path(value: object) -> Path:
+    """A path from a config. ``monai.bundle`` hands over a folder named 2024 as a number."""
+    return Path(str(value))
+
+
+def without_extension(path: Path) -> Path:
+    ending = next((ending for ending in VOLUME_EXTENSIONS if path.name.lower().endswith(ending)), path.suffix)
+    return path.with_name(path.name[: len(path.name) - len(ending)] or path.name)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a hidden path to write to, which takes the place of ``path`` once it is complete."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{os.getpid()}.{path.name}")  # the extension stays, since writers go by it
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(text.encode(errors="backslashreplace"))
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path}: cannot be read as JSON ({error})") from None
+
+
+def sha256(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()

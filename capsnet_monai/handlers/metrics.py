@@ -1,0 +1,46 @@
+"""Collect the cases' scores, and write them with their means."""
+
+from pathlib import Path
+from typing import Any
+
+from ignite.engine import Engine, Events
+
+from capsnet_monai.files import as_path
+from capsnet_monai.model import ModelDescription
+from capsnet_monai.reporting.statistics import mean_with_interval
+from capsnet_monai.reporting.tables import write_table
+from capsnet_monai.transforms.scoring import METRICS
+
+
+class MetricsWriter:
+    """Write metrics.csv, with a row for each case and structure, and summary.csv, with each mean and its 95% interval.
+
+    A failed case has empty cells and is in no mean.
+    """
+
+    def __init__(self, output_dir: str | Path, model: ModelDescription) -> None:
+        self.output_dir, self.structures = as_path(output_dir), list(model.labels)
+        self.rows: list[dict[str, Any]] = []
+
+    def attach(self, engine: Engine) -> None:
+        engine.add_event_handler(Events.STARTED, lambda: self.rows.clear())
+        engine.add_event_handler(Events.ITERATION_COMPLETED, lambda: self._record(engine.state.output))
+        engine.add_event_handler(Events.COMPLETED, self._write)
+
+    def _record(self, case: Any) -> None:
+        shared = {"input": case["input"], "subject": case.get("subject"), "status": case["result"]["status"]}
+        self.rows += [{**shared, "structure": name, **case.get("scores", {}).get(name, {})} for name in self.structures]
+
+    def _write(self) -> None:
+        write_table(self.output_dir / "metrics.csv", ["input", "subject", "status", "structure", *METRICS], self.rows)
+        summary = [self._summarize(name, metric) for name in self.structures for metric in METRICS]
+        write_table(self.output_dir / "summary.csv", list(summary[0]), summary)
+        for row in summary:
+            if row["metric"] == "dice" and row["cases"]:
+                interval = " ({ci95_low:.3f} to {ci95_high:.3f})" if row["subjects"] > 1 else ""
+                print(("{structure:20} Dice {mean:.3f}" + interval + ", n = {cases}").format(**row))
+
+    def _summarize(self, structure: str, metric: str) -> dict[str, Any]:
+        rows = [row for row in self.rows if row["structure"] == structure and metric in row]
+        mean = mean_with_interval([row[metric] for row in rows], [row["subject"] or row["input"] for row in rows])
+        return {"structure": structure, "metric": metric, **mean}

@@ -1,0 +1,51 @@
+"""Show how training goes, in the terminal and in TensorBoard."""
+
+from pathlib import Path
+
+from ignite.engine import Engine, Events
+from torch.optim import Optimizer
+from torch.utils.tensorboard import SummaryWriter
+from tqdm import tqdm
+
+from capsnet_monai.files import as_path
+from capsnet_monai.handlers.validation import ValidationEvents
+
+
+class TrainingLog:
+    """A progress bar, a line for each validation, and curves of the loss, rate and score in ``tensorboard/``."""
+
+    def __init__(self, optimizer: Optimizer, output_dir: str | Path, total_steps: int) -> None:
+        self.optimizer, self.log_dir, self.total_steps = optimizer, as_path(output_dir) / "tensorboard", total_steps
+
+    def attach(self, engine: Engine) -> None:
+        engine.add_event_handler(Events.STARTED, self._open)
+        engine.add_event_handler(Events.ITERATION_COMPLETED, self._log_step)
+        engine.add_event_handler(ValidationEvents.SCORED, self._log_validation)
+        engine.add_event_handler(Events.COMPLETED, self._close)
+
+    def _open(self, engine: Engine) -> None:
+        step = engine.state.iteration
+        if step >= self.total_steps:
+            tqdm.write(f"This run already has {step} steps. Raise --max-steps to train on.")
+        elif step:
+            tqdm.write(f"Resuming from step {step}.")
+        # Steps that a killed run logged after its last checkpoint are run again, so their points are dropped.
+        self.writer = SummaryWriter(str(self.log_dir), purge_step=step + 1 if step else 0)
+        self.bar = tqdm(desc="Training", total=max(step, self.total_steps), initial=step, unit="step", mininterval=1)
+
+    def _log_step(self, engine: Engine) -> None:
+        loss = float(engine.state.output["loss"].detach())  # type: ignore[index]
+        self.writer.add_scalar("train/loss", loss, engine.state.iteration)
+        self.writer.add_scalar("train/learning_rate", self.optimizer.param_groups[0]["lr"], engine.state.iteration)
+        self.bar.set_postfix(loss=f"{loss:.3f}", refresh=False)
+        self.bar.update()
+
+    def _log_validation(self, engine: Engine) -> None:
+        step, metrics = engine.state.iteration, engine.state.metrics
+        self.writer.add_scalar("validation/dice", metrics["validation"], step)
+        self.writer.flush()
+        tqdm.write(f"Step {step}: validation Dice {metrics['validation']:.4f}, best {metrics['best']:.4f}")
+
+    def _close(self) -> None:
+        self.bar.close()
+        self.writer.close()

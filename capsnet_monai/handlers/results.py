@@ -1,0 +1,64 @@
+"""Collect the cases' results, and write them when the run ends."""
+
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ignite.engine import Engine, Events
+from tqdm import tqdm
+
+from capsnet_monai import __version__
+from capsnet_monai.files import as_path, sha256
+from capsnet_monai.model import ModelDescription
+from capsnet_monai.reporting.colours import write_colour_tables
+from capsnet_monai.reporting.overlays import draw_overlay
+from capsnet_monai.reporting.page import as_data_url, write_report
+from capsnet_monai.reporting.tables import write_table
+from capsnet_monai.transforms.measuring import volume_columns
+
+
+class ResultsWriter:
+    """Print a line for each failed or doubtful case, and write measurements.csv, the colour tables and report.html.
+
+    Args:
+        file_values: each structure's value in the written masks.
+    """
+
+    def __init__(
+        self, output_dir: str | Path, model: ModelDescription, weights: str | Path, file_values: Mapping[str, int]
+    ) -> None:
+        self.output_dir, self.weights = as_path(output_dir), as_path(weights)
+        self.model, self.file_values = model, file_values
+
+    def attach(self, engine: Engine) -> None:
+        engine.add_event_handler(Events.STARTED, self._start)
+        engine.add_event_handler(Events.ITERATION_COMPLETED, lambda: self._record(engine.state.output))
+        engine.add_event_handler(Events.COMPLETED, self._write)
+
+    def _start(self, engine: Engine) -> None:
+        # Written first, so that a folder that cannot be written to stops the run at once.
+        write_colour_tables(self.output_dir, self.model.labels, self.file_values)
+        self.provenance = {"version": __version__, "weights_sha256": sha256(self.weights)}
+        self.rows: list[dict[str, Any]] = []
+        self.bar = tqdm(desc="Segmenting", total=engine.state.epoch_length, unit="scan", disable=None, leave=False)
+
+    def _record(self, case: Any) -> None:
+        row = {"input": case["input"], **case["result"], **self.provenance}
+        if row["status"] == "failed":
+            tqdm.write(f"failed: {row['message']}", sys.stderr)
+        else:
+            row["overlay"] = as_data_url(draw_overlay(case["image"], case["pred"]))
+        if row["status"] == "warning":
+            tqdm.write(f"warning: {row['input']}: {row['message']}", sys.stderr)
+        self.rows.append(row)
+        self.bar.update()
+
+    def _write(self) -> None:
+        self.bar.close()
+        columns = ["input", "status", "message", *volume_columns(self.model), *self.provenance]
+        write_table(self.output_dir / "measurements.csv", columns, self.rows)
+        report = self.output_dir.absolute() / "report.html"
+        write_report(report, self.rows, self.model.labels)
+        done = sum(row["status"] != "failed" for row in self.rows)
+        print(f"Segmented {done} of {len(self.rows)}. Report: {report}")

@@ -1,0 +1,97 @@
+"""Let a stopped run go on where it was."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ignite.engine import Engine, Events
+from torch import nn
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LambdaLR, LRScheduler
+
+from capsnet_monai.data import StepLoader
+from capsnet_monai.errors import InputError
+from capsnet_monai.files import as_path
+from capsnet_monai.model import ModelDescription
+from capsnet_monai.weights import read_tensors, write_tensors
+
+CHECKPOINT_VERSION = 1
+
+
+class Resumer:
+    """Write checkpoint.pt every ``interval`` steps and at the last, and continue from it at the start.
+
+    It holds the latest weights, the optimiser, the schedule, the step and the best score. A checkpoint of another
+    model or of other cases is refused.
+
+    Args:
+        cases: the ``training`` and the ``validation`` cases.
+    """
+
+    def __init__(
+        self,
+        network: nn.Module,
+        optimizer: Optimizer,
+        scheduler: LRScheduler,
+        loader: StepLoader,
+        model: ModelDescription,
+        cases: Mapping[str, Sequence[Mapping[str, str]]],
+        output_dir: str | Path,
+        interval: int,
+        total_steps: int,
+    ) -> None:
+        self.parts: dict[str, Any] = {"network": network, "optimizer": optimizer, "scheduler": scheduler}
+        self.loader, self.interval, self.total_steps = loader, interval, total_steps
+        self.path = as_path(output_dir) / "checkpoint.pt"
+        self.identity = {
+            "model": model.to_dict(),
+            "method": [type(optimizer).__name__, type(scheduler).__name__],
+            # Without their folders, so that the data may move.
+            "cases": {
+                section: sorted([case.get("subject", ""), Path(case["image"]).name] for case in members)
+                for section, members in cases.items()
+            },
+        }
+
+    def attach(self, engine: Engine) -> None:
+        engine.add_event_handler(Events.STARTED, self._restore)
+        engine.add_event_handler(Events.ITERATION_COMPLETED, self._save)
+
+    def _save(self, engine: Engine) -> None:
+        step = engine.state.iteration
+        if step % self.interval == 0 or step == self.total_steps:
+            states = {name: part.state_dict() for name, part in self.parts.items()}
+            progress = {"step": step, "metrics": dict(engine.state.metrics)}
+            write_tensors(self.path, {"format_version": CHECKPOINT_VERSION, **self.identity, **progress, **states})
+
+    def _restore(self, engine: Engine) -> None:
+        if not self.path.exists():
+            return
+        stored = read_tensors(self.path)
+        self._check(stored)
+        for name, part in self.parts.items():
+            part.load_state_dict(stored[name])
+        scheduler = self.parts["scheduler"]
+        if isinstance(scheduler, LambdaLR):  # the stored rate is that of the old schedule, if the run was extended
+            groups = zip(scheduler.optimizer.param_groups, scheduler.base_lrs, scheduler.lr_lambdas, strict=True)
+            for group, base, factor in groups:
+                group["lr"] = base * factor(stored["step"])
+        engine.state.iteration = stored["step"]
+        engine.state.epoch = stored["step"] // engine.state.epoch_length
+        engine.state.metrics.update(stored["metrics"])
+        self.loader.seek(stored["step"])
+
+    def _check(self, stored: Any) -> None:
+        if not isinstance(stored, dict) or stored.get("format_version") != CHECKPOINT_VERSION:
+            raise InputError(f"{self.path}: not a checkpoint of format {CHECKPOINT_VERSION}, which this release reads")
+        differences = {
+            "model": "another network, other boxes or other labels",
+            "method": "another optimiser or schedule",
+            "cases": "other cases or another split",
+        }
+        for key, difference in differences.items():
+            if stored[key] != self.identity[key]:
+                raise InputError(
+                    f"{self.path}: this run was started with {difference}. "
+                    "Repeat its data and overlays to resume it, or train into a new folder"
+                )

@@ -1,0 +1,1 @@
+"""Tables, pictures and the report that a run leaves."""

@@ -1,0 +1,28 @@
+"""The structures' colours, and colour tables for viewers."""
+
+import colorsys
+from collections.abc import Mapping
+from pathlib import Path
+
+from capsnet_monai.files import write_text
+
+Colour = tuple[int, int, int]
+
+# Okabe and Ito's palette, which stays distinct for colour-blind readers.
+PALETTE: tuple[Colour, ...] = ((240, 228, 66), (0, 158, 115), (86, 180, 233), (213, 94, 0), (204, 121, 167))
+
+
+def colour_of(value: int) -> Colour:
+    """The colour of a model's label value."""
+    if value <= len(PALETTE):
+        return PALETTE[value - 1]
+    red, green, blue = (round(255 * part) for part in colorsys.hsv_to_rgb(value * 0.382 % 1, 0.75, 0.95))
+    return red, green, blue
+
+
+def write_colour_tables(folder: Path, labels: Mapping[str, int], file_values: Mapping[str, int]) -> None:
+    """Write labels.ctbl for 3D Slicer, whose last column is opacity, and labels_lut.txt for freeview: transparency."""
+    for file_name, last_column in (("labels.ctbl", 255), ("labels_lut.txt", 0)):
+        rows = sorted((file_values[name], name, *colour_of(value), last_column) for name, value in labels.items())
+        lines = [f"# Color table file {file_name}", "0 background 0 0 0 0", *(" ".join(map(str, row)) for row in rows)]
+        write_text(folder / file_name, "\n".join(lines) + "\n")

@@ -1,0 +1,75 @@
+"""Conversions between label files, label maps, and one channel for each structure."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any
+
+import torch
+from monai.config import KeysCollection
+from monai.data import MetaTensor
+from monai.transforms import MapTransform
+from torch import Tensor
+
+from capsnet_monai.model import ModelDescription
+
+
+class MapLabelsd(MapTransform):
+    """Give each structure the model's value for it, and make everything else background.
+
+    Args:
+        file_values: each structure's value in the label files.
+    """
+
+    def __init__(self, keys: KeysCollection, model: ModelDescription, file_values: Mapping[str, int]) -> None:
+        super().__init__(keys)
+        self.values = {file_values[name]: value for name, value in model.labels.items()}
+
+    def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+        case = dict(data)
+        for key in self.key_iterator(case):
+            # Label files that were saved with a scale factor hold values such as 59.0004.
+            case[key] = MetaTensor(relabel(case[key].as_tensor().round(), self.values)).copy_meta_from(case[key])
+        return case
+
+
+class LabelsToChannelsd(MapTransform):
+    """Turn a label map into one channel of 0 and 1 for each of the model's structures."""
+
+    def __init__(self, keys: KeysCollection, model: ModelDescription) -> None:
+        super().__init__(keys)
+        self.values = list(model.labels.values())
+
+    def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+        case = dict(data)
+        for key in self.key_iterator(case):
+            case[key] = to_channels(case[key], self.values).to(torch.uint8)
+        return case
+
+
+class ScoresToLabelsd(MapTransform):
+    """Give each voxel the structure that scores highest, or background if none passes ``threshold``."""
+
+    def __init__(self, keys: KeysCollection, model: ModelDescription, threshold: float = 0.5) -> None:
+        super().__init__(keys)
+        self.values, self.threshold = list(model.labels.values()), threshold
+
+    def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+        case = dict(data)
+        for key in self.key_iterator(case):
+            scores = case[key].as_tensor()
+            found = scores.amax(0) > self.threshold
+            mask = torch.zeros_like(found, dtype=torch.uint8)
+            mask[found] = mask.new_tensor(self.values)[scores[:, found].argmax(0)]
+            case[key] = MetaTensor(mask[None]).copy_meta_from(case[key])
+        return case
+
+
+def relabel(labels: Tensor, new_values: Mapping[int, int]) -> Tensor:
+    """Replace each listed value by its new one, and all others by 0."""
+    result = torch.zeros_like(labels)
+    for old, new in new_values.items():
+        result.masked_fill_(labels == old, new)
+    return result
+
+
+def to_channels(labels: Tensor, values: Iterable[int]) -> Tensor:
+    return torch.cat([labels == value for value in values])

@@ -1,0 +1,62 @@
+"""Volumes of the structures, and doubts about them. Both go under ``result``, which MONAI Label puts in its reply."""
+
+import math
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import torch
+from monai.transforms import Transform
+
+from capsnet_monai.model import ModelDescription
+from capsnet_monai.transforms.stripped_brain import voxel_mm3
+
+
+def volume_columns(model: ModelDescription) -> list[str]:
+    return [f"{name}_mm3" for name in (*model.labels, "brain")]
+
+
+class MeasureVolumesd(Transform):
+    """Measure each structure of the mask ``pred``, and the brain of ``image``, in mm³."""
+
+    def __init__(self, model: ModelDescription) -> None:
+        self.model = model
+
+    def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+        counts = torch.bincount(data["pred"].as_tensor().flatten(), minlength=256)
+        volumes = [int(counts[value]) * voxel_mm3(data["pred"]) for value in self.model.labels.values()]
+        volumes.append(data["image"].meta["brain_mm3"])
+        measured = {
+            column: round(volume, 1) for column, volume in zip(volume_columns(self.model), volumes, strict=True)
+        }
+        return {**data, "result": {**data.get("result", {}), **measured}}
+
+
+class CheckResultd(Transform):
+    """Give a measured case its ``status``, ``ok`` or ``warning``, and a ``message`` with the reasons.
+
+    It warns of the header's conflicts, coarse voxels, structures that were not found, and implausible volumes.
+
+    Args:
+        plausible_ml: the least and the greatest volume of any structure, and of the ``brain``.
+        max_voxel_mm: the longest voxel side that passes without a warning.
+    """
+
+    def __init__(
+        self, model: ModelDescription, plausible_ml: Mapping[str, Sequence[float]], max_voxel_mm: float = 3
+    ) -> None:
+        self.model, self.plausible_ml, self.max_voxel_mm = model, plausible_ml, max_voxel_mm
+
+    def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+        doubts = list(data["image"].meta.get("warnings", []))
+        side = float(data["pred"].pixdim.max())
+        if side > self.max_voxel_mm + 0.01:
+            doubts.append(f"voxels of {side:.1f} mm are too coarse for these structures")
+        for name in (*self.model.labels, "brain"):
+            volume, words = data["result"][f"{name}_mm3"] / 1000, name.replace("_", " ")
+            least, greatest = self.plausible_ml.get(name, (0, math.inf))
+            if not volume:
+                doubts.append(f"the {words} was not found")
+            elif not least <= volume <= greatest:
+                doubts.append(f"the {words} measures {volume:.2f} ml, outside the plausible {least} to {greatest} ml")
+        verdict = {"status": "warning" if doubts else "ok", "message": "; ".join(doubts)}
+        return {**data, "result": {**verdict, **data["result"]}}

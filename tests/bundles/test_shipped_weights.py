@@ -1,0 +1,97 @@
+"""The committed weights, on the demo's scan and on real data."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import nibabel
+import numpy as np
+import pytest
+import torch
+
+from capsnet_monai.data import find_labelled_cases, label_values
+from capsnet_monai.networks import ConvCapsules
+from capsnet_monai.weights import load_weights
+from capsnet_monai.workflows import bundle_root, load_workflow
+from tests.phantoms import LABELS, command, dice, read_rows, reordered, save, voxels
+
+ROOT = bundle_root("brain")
+WEIGHTS = ROOT / "models/model.pt"
+DEMO = Path(__file__).parents[2] / "demo/icbm152_t1.nii.gz"
+
+
+@pytest.fixture(scope="module")
+def demo_results(tmp_path_factory):
+    out = tmp_path_factory.mktemp("demo")
+    assert command("brain", DEMO, "--out", out) == 0
+    return out
+
+
+def test_the_weights_are_small_and_their_routing_changes_the_result():
+    assert WEIGHTS.stat().st_size < 10e6
+    parser = load_workflow("brain", "inference", {}).parser
+    network, box = parser.get_parsed_content("network_def"), parser.get_parsed_content("model").boxes[0]
+    load_weights(network, WEIGHTS)
+    crop = box.cut(parser.get_parsed_content("preprocessing")({"image": DEMO})["image"].as_tensor(), 1)[None]
+    with torch.no_grad():
+        routed = network(crop) > 0.5
+        for layer in network.modules():
+            if isinstance(layer, ConvCapsules):
+                layer.iterations = 1
+        assert dice(routed, network(crop) > 0.5) < 0.95
+
+
+def test_the_demo_finds_each_structure_at_its_place_in_mni_space(demo_results):
+    assert read_rows(demo_results / "measurements.csv")[0]["status"] == "ok"
+    mask = nibabel.load(demo_results / "icbm152_t1_seg.nii.gz")
+    places = {1: (0, -11, -3), 2: (-11, -19, 7), 3: (11, -19, 7), 4: (-26, -22, -14), 5: (26, -22, -14)}
+    for value, place in places.items():
+        centre = nibabel.affines.apply_affine(mask.affine, np.argwhere(mask.get_fdata() == value).mean(0))
+        assert np.linalg.norm(centre - place) < 5
+
+
+@pytest.mark.slow
+def test_monai_bundle_run_writes_the_commands_mask(demo_results, tmp_path):
+    options = "--bundle_root", ROOT, "--config_file", ROOT / "configs/inference.json", "--dataset_dir", DEMO.parent
+    subprocess.run(
+        [sys.executable, "-m", "monai.bundle", "run", *options, "--output_dir", "2024"], cwd=tmp_path, check=True
+    )
+    for name in ("icbm152_t1_seg.nii.gz", "measurements.csv"):
+        assert (tmp_path / "2024" / name).read_bytes() == (demo_results / name).read_bytes()
+
+
+@pytest.mark.slow
+def test_a_lone_copy_of_the_weights_gives_the_same_mask_in_another_voxel_order(demo_results, tmp_path):
+    path = save(reordered(nibabel.load(DEMO), "LIA"), tmp_path / "flipped.nii")
+    assert command("brain", path, "--out", tmp_path, "--weights", shutil.copy(WEIGHTS, tmp_path / "lone.pt")) == 0
+    mask = reordered(nibabel.load(tmp_path / "flipped_seg.nii.gz"), "RAS").get_fdata()
+    expected = voxels(demo_results / "icbm152_t1_seg.nii.gz")
+    assert min(dice(mask == value, expected == value) for value in LABELS.values()) > 0.995
+
+
+@pytest.mark.slow
+def test_accuracy_on_the_miccai_2012_test_scans(real_data, tmp_path):
+    data = real_data / "brain/miccai2012/dataset.json"
+    assert command("evaluate", "brain", "--data", data, "--labels", "neuromorphometrics", "--out", tmp_path) == 0
+    means = {
+        row["structure"]: float(row["mean"]) for row in read_rows(tmp_path / "summary.csv") if row["metric"] == "dice"
+    }
+    assert means["third_ventricle"] >= 0.78
+    assert min(means["left_thalamus"], means["right_thalamus"]) >= 0.89
+    assert min(means["left_hippocampus"], means["right_hippocampus"]) >= 0.84
+    assert [row["status"] for row in read_rows(tmp_path / "measurements.csv")] == ["ok"] * 10
+
+
+@pytest.mark.slow
+def test_a_freesurfer_brain_from_another_scanner_agrees_with_its_aseg_and_its_raw_head_is_refused(real_data, tmp_path):
+    [case] = find_labelled_cases(real_data / "brain/freesurfer_subjects")
+    assert (
+        command(
+            "brain", case["image"], Path(case["image"]).with_name("orig.mgz"), "--out", tmp_path, "--freesurfer-ids"
+        )
+        == 1
+    )
+    mask, aseg = voxels(tmp_path / "brainmask_seg.nii.gz"), voxels(case["label"])
+    assert min(dice(mask == value, aseg == value) for value in label_values(LABELS, "freesurfer").values()) > 0.65
+    assert "strip the skull" in read_rows(tmp_path / "measurements.csv")[1]["message"]

@@ -1,0 +1,40 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+
+from tests.phantoms import NO_AUGMENTATION, phantom, save, train, write_folder
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder that CAPSNET_MONAI_DATA names; docs/development.md gives its layout."""
+    folder = os.environ.get("CAPSNET_MONAI_DATA")
+    if not folder:
+        pytest.skip("CAPSNET_MONAI_DATA is not set")
+    assert Path(folder).is_dir(), f"CAPSNET_MONAI_DATA is {folder}, which is not a folder"
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def phantom_folder(tmp_path_factory):
+    return write_folder(tmp_path_factory.mktemp("phantoms"))
+
+
+@pytest.fixture(scope="session")
+def tiny_weights(tmp_path_factory, phantom_folder):
+    """A tiny capsule network that the bundle's train config has fitted to the phantoms."""
+    run = tmp_path_factory.mktemp("tiny") / "run"
+    assert train(phantom_folder, run, 240, validation_interval=80, checkpoint_interval=80, **NO_AUGMENTATION) == 0
+    return run / "model.pt"
+
+
+@pytest.fixture
+def scan(tmp_path):
+    return save(phantom(seed=9)[0], tmp_path / "in" / "scan.nii.gz")

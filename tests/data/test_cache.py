@@ -1,0 +1,27 @@
+import nibabel
+from monai.transforms import Compose, EnsureTyped
+
+from capsnet_monai.data import CachedCases, find_labelled_cases
+from capsnet_monai.transforms import LoadVolumed, MapLabelsd
+from tests.phantoms import LABELS, phantom, save, tiny_model, write_folder
+
+
+def test_a_case_is_preprocessed_again_only_if_its_file_its_settings_or_its_entry_changed(tmp_path):
+    cases, cache, keys = find_labelled_cases(write_folder(tmp_path, 1)), tmp_path / "cache", ["image", "label"]
+
+    def values(file_values=LABELS):
+        chain = [LoadVolumed(keys), MapLabelsd("label", tiny_model(), file_values), EnsureTyped(keys, track_meta=False)]
+        return CachedCases(cases, Compose(chain), cache)[0]["label"].unique().tolist()
+
+    assert values() == [0, 1, 2, 3, 4, 5]
+    [entry] = cache.iterdir()
+    written = entry.stat().st_mtime_ns
+    assert values() == [0, 1, 2, 3, 4, 5]
+    assert [(path, path.stat().st_mtime_ns) for path in cache.iterdir()] == [(entry, written)]
+
+    entry.write_bytes(entry.read_bytes()[:100])
+    assert values() == [0, 1, 2, 3, 4, 5]
+    assert values({**LABELS, "third_ventricle": 99}) == [0, 2, 3, 4, 5]
+    label = phantom()[1]
+    save(nibabel.Nifti1Image(label.dataobj.clip(0, 2), label.affine), tmp_path / "labels/case0.nii.gz")
+    assert values() == [0, 1, 2]

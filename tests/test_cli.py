@@ -1,0 +1,36 @@
+import subprocess
+import sys
+
+import pytest
+
+from capsnet_monai.cli import build_parser
+from capsnet_monai.data.presets import PRESETS
+from tests.phantoms import command
+
+
+def test_help_needs_neither_torch_nor_monai():
+    process = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "capsnet_monai", "--help"], capture_output=True, text=True
+    )
+    imported = {line.split("|")[-1].strip() for line in process.stderr.splitlines()}
+    assert "evaluate" in process.stdout
+    assert "capsnet_monai.cli" in imported
+    assert not imported & {"torch", "monai"}
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_every_preset_can_be_chosen(preset):
+    assert (
+        build_parser().parse_args(["train", "brain", "--data=d", "--out=o", "--labels", preset]).label_preset == preset
+    )
+
+
+@pytest.mark.parametrize("flag", ["--max-steps=0", "--max-step=5", "--labels=spm"])
+def test_a_wrong_flag_is_a_usage_error(flag):
+    with pytest.raises(SystemExit, match="2"):
+        command("train", "brain", "--data=d", "--out=o", flag)
+
+
+def test_an_unknown_overlay_lists_the_known_ones(capsys):
+    assert command("train", "brain", "--data=d", "--out=o", "--overlay=papers") == 1
+    assert "paper, paper_unet, small_unet" in capsys.readouterr().err
