@@ -136,7 +136,7 @@ class VectorCapsNet(nn.Module):
 
 
 class CapsNet3D(VectorCapsNet):
-    """The 3D capsule network of Avesta et al., "3D Capsule Networks for Brain Image Segmentation".
+    """The 3D capsule network of Avesta et al., "3D Capsule Networks for Brain MRI Segmentation".
 
     Without arguments it is the paper's network, with 7,412,336 parameters. See :class:`VectorCapsNet` for the
     arguments and shapes.
