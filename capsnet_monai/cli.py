@@ -39,20 +39,12 @@ def build_parser() -> argparse.ArgumentParser:
         out_help="the run's folder; training into it again resumes",
         weights_help="start from this model.pt in place of random weights",
     )
-    _add_labelled_data(train)
+    _add_labelled_data(train, "a JSON file that changes the config, or a name such as paper or small_unet")
     train.add_argument("--max-steps", metavar="N", type=_count, help="the run's length, counting steps already done")
-    train.add_argument(
-        "--overlay",
-        metavar="NAME_OR_FILE",
-        dest="overlays",
-        action="append",
-        default=[],
-        help="change the config, as paper or small_unet do; repeat it to apply several in order",
-    )
     train.set_defaults(action="train")
 
     evaluate = _add_command(commands, "evaluate", "Score a model on a list's test section, or on a whole folder.")
-    _add_labelled_data(evaluate)
+    _add_labelled_data(evaluate, "a JSON file that changes the config")
     evaluate.set_defaults(action="evaluate")
     return parser
 
@@ -72,7 +64,7 @@ def _add_command(
     return command
 
 
-def _add_labelled_data(command: argparse.ArgumentParser) -> None:
+def _add_labelled_data(command: argparse.ArgumentParser, overlay_help: str) -> None:
     command.add_argument("task", metavar="TASK", choices=TASKS, help=" or ".join(TASKS))
     command.add_argument(
         "--data", metavar="LIST_OR_FOLDER", dest="dataset_dir", type=Path, required=True, help=DATA_HELP
@@ -82,6 +74,14 @@ def _add_labelled_data(command: argparse.ArgumentParser) -> None:
         dest="label_preset",
         choices=["freesurfer", "neuromorphometrics"],
         help="the values in the label files (default: those of this program's masks)",
+    )
+    command.add_argument(
+        "--overlay",
+        metavar="OVERLAY",
+        dest="overlays",
+        action="append",
+        default=[],
+        help=f"{overlay_help}; may be repeated",
     )
 
 

@@ -12,6 +12,7 @@ from capsnet_monai.errors import InputError
 
 VOLUME_EXTENSIONS = (".nii.gz", ".nii", ".mgz", ".mgh")
 MASK_ENDING = "_seg.nii.gz"
+MASK_STAMP = b"capsnet_monai mask"  # in the header's description, so that a rerun replaces only its own masks
 
 
 def as_path(value: object) -> Path:

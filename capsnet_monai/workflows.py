@@ -31,7 +31,7 @@ def load_workflow(task: str, action: str, settings: Mapping[str, Any], overlays:
     Args:
         settings: values for the config's ids, applied last; None keeps the config's own. Give paths as ``Path``,
             which the parser leaves alone: it would evaluate a string that begins with "$", "@" or "%".
-        overlays: names of the bundle's overlays, or JSON files, applied in order.
+        overlays: JSON files or, for training, names of the bundle's overlays, applied in order.
     """
     configs = bundle_root(task) / "configs"
     names = ["inference", "evaluate"] if action == "evaluate" else [action]
@@ -42,8 +42,9 @@ def load_workflow(task: str, action: str, settings: Mapping[str, Any], overlays:
     given = {key: value for key, value in settings.items() if value is not None}
     if action == "train" and "weights" in given and (description := find_description(given["weights"])):
         workflow.parser.update(ModelDescription.read(description).settings())
+    shipped = {path.stem: path for path in sorted(configs.glob("overlays/*.json"))} if action == "train" else {}
     for overlay in overlays:
-        _apply_overlay(workflow.parser, _find_overlay(overlay, configs / "overlays"))
+        _apply_overlay(workflow.parser, _find_overlay(overlay, shipped))
     if "device" in given:
         given["device"] = _usable_device(given["device"])
     workflow.parser.update({"bundle_root": configs.parent, **given})
@@ -58,10 +59,9 @@ def run_workflow(workflow: ConfigWorkflow) -> None:
         workflow.finalize()
 
 
-def _find_overlay(name: str, folder: Path) -> Path:
-    shipped = {path.stem: path for path in sorted(folder.glob("*.json"))}
+def _find_overlay(name: str, shipped: Mapping[str, Path]) -> Path:
     if name not in shipped and not Path(name).is_file():
-        raise InputError(f"{name}: no such overlay; give a JSON file or one of {', '.join(shipped)}")
+        raise InputError(f"{name}: no such overlay; give {', '.join(['a JSON file', *shipped])}")
     return shipped.get(name, Path(name))
 
 

@@ -25,13 +25,13 @@ class CachedCases(PersistentDataset):
         super().__init__(data, transform, cache_dir=None, hash_transform=pickle_hashing)
         self.folder = as_path(cache_dir)
 
-    def preprocessed(self, index: int) -> dict[str, Any]:
-        """A case before any random transform."""
-        return self._cachecheck(self.data[index])
+    def preprocessed(self, case: Mapping[str, Any]) -> dict[str, Any]:
+        """Any case as it is before the first random transform."""
+        return self._cachecheck(case)
 
     def _cachecheck(self, item_transformed: Mapping[str, Any]) -> dict[str, Any]:
         files = {key: str(item_transformed[key]) for key in ("image", "label")}
-        stamps = [(stat.st_size, stat.st_mtime_ns) for stat in map(os.stat, files.values())]
+        stamps = [(stat.st_size, stat.st_mtime_ns) for stat in map(os.stat, filter(os.path.exists, files.values()))]
         key = pickle_hashing(repr((files, stamps, self.transform_hash, __version__))).decode()
         path = self.folder / f"{key}.pt"
         try:

@@ -6,13 +6,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from capsnet_monai.data.presets import PRESETS
 from capsnet_monai.data.scans import output_names, volumes_under
 from capsnet_monai.errors import InputError
-from capsnet_monai.files import as_path, read_json, without_extension
-from capsnet_monai.transforms.loading import read_volume
+from capsnet_monai.files import MASK_ENDING, as_path, read_json, without_extension
 
 Case = dict[str, str]
 
@@ -21,7 +17,7 @@ ADNI_SUBJECT = re.compile(r"(?<!\d)\d{3}_S_\d{4,5}(?!\d)")
 
 
 def find_labelled_cases(source: str | Path | None, section: str = "training") -> list[Case]:
-    """Each case's ``image``, ``label`` and ``subject``.
+    """Each case's ``image``, ``label`` and ``subject``. A file that is missing is found out when it is read.
 
     Args:
         source: a Decathlon list or the folder that holds it as dataset.json; a folder with images/ and labels/;
@@ -33,10 +29,8 @@ def find_labelled_cases(source: str | Path | None, section: str = "training") ->
     path = as_path(source).absolute()
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
-    if path.is_file():
-        cases = _listed(path, section)
-    elif (path / "dataset.json").is_file():  # before images/, which would mix its test cases into training
-        cases = _listed(path / "dataset.json", section)
+    if listing := find_list(path):  # before images/, which would mix the list's test cases into training
+        cases = listed_cases(listing, section)
     elif (path / "images").is_dir():
         cases = _paired(path)
     else:
@@ -49,7 +43,11 @@ def find_labelled_cases(source: str | Path | None, section: str = "training") ->
     return cases
 
 
-def _listed(path: Path, section: str) -> list[Case]:
+def find_list(source: Path) -> Path | None:
+    return next((path for path in (source, source / "dataset.json") if path.is_file()), None)
+
+
+def listed_cases(path: Path, section: str) -> list[Case]:
     content = read_json(path)
     entries = content.get(section) if isinstance(content, dict) else None
     if not isinstance(entries, list) or not entries:
@@ -79,12 +77,11 @@ def _paired(folder: Path) -> list[Case]:
     cases = []
     for image in volumes_under(folder / "images"):
         relative = image.relative_to(folder / "images")
-        matches = labels.get(without_extension(relative), [])
-        if len(matches) != 1:
-            raise InputError(
-                f"{image}: needs one label file of the same name in {folder / 'labels'}, found {len(matches)}"
-            )
-        cases.append(_case(image, matches[0], _subject_in(relative)))
+        matches = labels.get(without_extension(relative), [folder / "labels" / relative])
+        if len(matches) > 1:
+            raise InputError(f"{image}: several label files have its name: {', '.join(map(str, matches))}")
+        if not image.name.endswith(MASK_ENDING):
+            cases.append(_case(image, matches[0], _subject_in(relative)))
     return cases
 
 
@@ -99,9 +96,6 @@ def _freesurfer(folder: Path) -> list[Case]:
 
 
 def _case(image: Path, label: Path, subject: str) -> Case:
-    for path in (image, label):
-        if not path.is_file():
-            raise InputError(f"{path}: no such file")
     return {"image": str(image), "label": str(label), "subject": subject}
 
 
@@ -113,49 +107,11 @@ def _subject_in(path: Path, otherwise: str | None = None) -> str:
     return otherwise or without_extension(path).as_posix()
 
 
-def split_by_subject(cases: Sequence[Case], validation_fraction: float, seed: int = 0) -> dict[str, list[Case]]:
-    """Hold out that share of the subjects as ``validation``: at least one, unless the share is 0 or none is left."""
-    if not 0 <= validation_fraction < 1:
-        raise InputError(f"validation_fraction must be at least 0 and below 1, got {validation_fraction}")
-    subjects = sorted({case["subject"] for case in cases})
-    count = min(max(1, round(validation_fraction * len(subjects))), len(subjects) - 1) if validation_fraction else 0
-    # RandomState's stream is fixed across numpy releases, so a stored run keeps its split.
-    held_out = {subjects[index] for index in np.random.RandomState(seed).permutation(len(subjects))[:count]}
-    return {
-        "training": [case for case in cases if case["subject"] not in held_out],
-        "validation": [case for case in cases if case["subject"] in held_out],
-    }
-
-
 def name_cases(cases: Sequence[Case], output_dir: str | Path) -> list[Case]:
     """Add the ``name`` of each case's output: its path below the folder that all the images share."""
     if not cases:
         return []
     images = [Path(os.path.abspath(case["image"])) for case in cases]
     common = os.path.commonpath([image.parent for image in images])
-    relative, labels = [image.relative_to(common) for image in images], [Path(case["label"]) for case in cases]
-    names = output_names(images, relative, as_path(output_dir), keep=labels)
+    names = output_names(images, [image.relative_to(common) for image in images], as_path(output_dir))
     return [{**case, "name": name} for case, name in zip(cases, names, strict=True)]
-
-
-def require_classes(cases: Sequence[Case], file_values: Mapping[str, int]) -> None:
-    """Refuse labels in which a structure never occurs, which is what the wrong preset looks like."""
-    seen: set[float] = set()
-    unreadable = []
-    for case in cases:
-        try:
-            seen.update(np.unique(read_volume(Path(case["label"])).numpy()).round().tolist())
-        except InputError as error:  # that case fails on its own later
-            unreadable.append(error)
-        if seen.issuperset(file_values.values()):
-            return
-    if not cases:
-        raise InputError("no labelled cases: set dataset_dir to a data list or a folder")
-    if len(unreadable) == len(cases):
-        raise unreadable[0]
-    missing = ", ".join(f"{name} (value {value})" for name, value in file_values.items() if value not in seen)
-    fitting = [preset for preset, values in PRESETS.items() if seen.issuperset(values.values())]
-    remedy = f"They fit the preset {' or '.join(fitting)}" if fitting else "Check the preset"
-    raise InputError(
-        f"{cases[0]['label']}: no label file has {missing}. {remedy} (--labels, or label_preset in a config)"
-    )

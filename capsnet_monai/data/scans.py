@@ -1,14 +1,16 @@
 """Find the scans to segment, and give each an output name of its own."""
 
 import os
+import sys
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
+import nibabel
 from monai.utils import ensure_tuple
 
 from capsnet_monai.errors import InputError
-from capsnet_monai.files import MASK_ENDING, VOLUME_EXTENSIONS, as_path, without_extension
+from capsnet_monai.files import MASK_ENDING, MASK_STAMP, VOLUME_EXTENSIONS, as_path, without_extension
 
 
 def find_scans(inputs: str | Path | Sequence[str | Path] | None, output_dir: str | Path) -> list[dict[str, str]]:
@@ -53,10 +55,8 @@ def _refuse_folder(error: OSError) -> None:
     raise InputError(f"{error.filename}: cannot be listed ({error.strerror})")
 
 
-def output_names(
-    paths: Sequence[Path], relative: Sequence[Path], output_dir: Path, keep: Iterable[Path] = ()
-) -> list[str]:
-    """Names under ``output_dir`` that differ from each other, and whose masks replace no input and nothing in ``keep``.
+def output_names(paths: Sequence[Path], relative: Sequence[Path], output_dir: Path) -> list[str]:
+    """Names under ``output_dir`` that differ from each other, and whose masks replace no input and no one else's image.
 
     A name is the ``relative`` path without its extension. Equal names get the folders in which their files differ,
     then the extension, then a number. Case is ignored, as on macOS and Windows.
@@ -70,16 +70,29 @@ def output_names(
     for group in _clashes(names):
         for index in group:
             names[index] = names[index].with_name(paths[index].name.replace(".", "_"))
-    taken = {os.path.realpath(path).casefold() for path in (*paths, *keep)}
-    unique = []
-    for name in names:
-        candidate, number = name.as_posix(), 1
-        while (mask := os.path.realpath(output_dir / (candidate + MASK_ENDING)).casefold()) in taken:
-            number += 1
-            candidate = f"{name.as_posix()}_{number}"
-        taken.add(mask)
-        unique.append(candidate)
-    return unique
+    taken = {os.path.realpath(path).casefold() for path in paths}
+    return [_claim(name.as_posix(), output_dir, taken) for name in names]
+
+
+def _claim(name: str, output_dir: Path, taken: set[str]) -> str:
+    candidate, number = name, 1
+    while True:
+        mask = output_dir / (candidate + MASK_ENDING)
+        place = os.path.realpath(mask).casefold()
+        if _is_foreign_image(mask):
+            print(f"warning: {mask} is not a mask of this program and is kept; ours gets a number", file=sys.stderr)
+        elif place not in taken:
+            taken.add(place)
+            return candidate
+        number += 1
+        candidate = f"{name}_{number}"
+
+
+def _is_foreign_image(path: Path) -> bool:
+    try:
+        return bool(nibabel.load(path).header["descrip"] != MASK_STAMP)  # type: ignore[index]
+    except Exception:  # absent, or no image
+        return False
 
 
 def _clashes(names: Sequence[Path]) -> list[list[int]]:

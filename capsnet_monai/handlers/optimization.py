@@ -2,25 +2,36 @@
 
 from ignite.engine import Engine, Events
 from monai.engines import IterationEvents
-from torch import nn
+from torch import Tensor, nn
 from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
 from capsnet_monai.errors import InputError
 from capsnet_monai.handlers.validation import ValidationEvents
+from capsnet_monai.networks.layers import require_counts
 
 
 class GradientClipper:
-    """Limit the gradient's norm, and stop a run whose gradient is no longer finite before it spoils the weights."""
+    """Limit the gradient's norm, and stop a run that diverges before it spoils the checkpoint."""
 
     def __init__(self, network: nn.Module, max_norm: float | None = 1.0) -> None:
         self.network, self.max_norm = network, float("inf") if max_norm is None else max_norm
 
     def attach(self, engine: Engine) -> None:
+        engine.add_event_handler(IterationEvents.FORWARD_COMPLETED, self._check_scores)
         engine.add_event_handler(IterationEvents.BACKWARD_COMPLETED, self._clip)
 
+    def _check_scores(self, engine: Engine) -> None:
+        _require_finite(engine.state.output["pred"], engine)  # type: ignore[index]
+
     def _clip(self, engine: Engine) -> None:
-        if not nn.utils.clip_grad_norm_(self.network.parameters(), self.max_norm).isfinite():
-            raise InputError(f"the gradient is not finite at step {engine.state.iteration}; lower learning_rate")
+        _require_finite(nn.utils.clip_grad_norm_(self.network.parameters(), self.max_norm), engine)
+
+
+def _require_finite(values: Tensor, engine: Engine) -> None:
+    if not values.isfinite().all():
+        raise InputError(
+            f"training diverged at step {engine.state.iteration}; start a new run with a lower learning_rate"
+        )
 
 
 class ScheduleStepper:
@@ -43,8 +54,7 @@ class StepLimit:
     """End the run after exactly ``total_steps``, also within an epoch. Attach it last."""
 
     def __init__(self, total_steps: int) -> None:
-        if not isinstance(total_steps, int) or total_steps < 1:
-            raise InputError(f"max_steps must be a whole number of at least 1, got {total_steps!r}")
+        require_counts(max_steps=total_steps)
         self.total_steps = total_steps
 
     def attach(self, engine: Engine) -> None:

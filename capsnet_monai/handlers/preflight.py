@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ignite.engine import Engine, Events
-from torch import nn
+from torch import Tensor, nn
 from tqdm import tqdm
 
 from capsnet_monai.data import CachedCases, require_classes
+from capsnet_monai.data.labelled import Case
 from capsnet_monai.errors import InputError
 from capsnet_monai.files import as_path
 from capsnet_monai.model import ModelDescription, build_network
@@ -27,7 +28,7 @@ class WeightsLoader:
 class ClassCheck:
     """Refuse to start if a structure is in none of the label files."""
 
-    def __init__(self, cases: Sequence[dict[str, str]], file_values: Mapping[str, int]) -> None:
+    def __init__(self, cases: Sequence[Case], file_values: Mapping[str, int]) -> None:
         self.cases, self.file_values = cases, file_values
 
     def attach(self, engine: Engine) -> None:
@@ -38,7 +39,7 @@ class TrainingCheck:
     """Preprocess every case into the cache, and refuse a run that could not learn or could not be loaded again."""
 
     def __init__(
-        self, network: nn.Module, model: ModelDescription, training: CachedCases, validation: CachedCases
+        self, network: nn.Module, model: ModelDescription, training: CachedCases, validation: Sequence[Case]
     ) -> None:
         self.network, self.model, self.training, self.validation = network, model, training, validation
 
@@ -48,21 +49,35 @@ class TrainingCheck:
     def _check(self) -> None:
         if repr(self.network) != repr(build_network(self.model)):
             raise InputError("model.json would not describe this network: set architecture instead of network_def")
-        reached: set[str] = set()
-        for index in tqdm(range(len(self.training)), "Preparing", unit="case", disable=None, leave=False):
-            reached |= self._structures_in_boxes(index)
-        if outside := [name for name in self.model.labels if name not in reached]:
-            raise InputError(f"{', '.join(outside)}: not inside its box in any training case; move or widen the boxes")
-        for index in range(len(self.validation)):
-            self.validation.preprocessed(index)
+        reached = self._prepare(self.training.data)
+        if absent := [name for name in self.model.labels if name not in reached]:
+            raise InputError(f"{', '.join(absent)}: not inside its box in any training case; move or widen the boxes")
+        self._prepare(self.validation)
+        held_out = len(self.validation) or "none, so the latest weights are kept"
+        print(f"Training cases: {len(self.training)}. Validation cases: {held_out}.")
 
-    def _structures_in_boxes(self, index: int) -> set[str]:
-        labels = self.training.preprocessed(index)["label"]
-        crops = [(box, box.cut(labels, self.model.spacing)) for box in self.model.boxes]
-        found = {name for box, crop in crops for name in box.labels if (crop == self.model.labels[name]).any()}
+    def _prepare(self, cases: Sequence[Case]) -> set[str]:
+        """The structures that the boxes hold in any of the cases."""
+        reached: set[str] = set()
+        for case in tqdm(cases, "Preparing", unit="case", disable=None, leave=False):
+            reached |= self._structures_in_boxes(self.training.preprocessed(case)["label"], case["label"])
+        return reached
+
+    def _structures_in_boxes(self, labels: Tensor, source: str) -> set[str]:
+        found = set()
+        for name, value in self.model.labels.items():
+            boxes = [box for box in self.model.boxes if name in box.labels]
+            inside = sum(int((box.cut(labels, self.model.spacing) == value).sum()) for box in boxes)
+            if 2 * inside < (labels == value).sum():
+                raise InputError(
+                    f"{source}: most of {name} is not inside its box. Left and right may be swapped, the affine may "
+                    "not fit the image, or the boxes may need to move"
+                )
+            if inside:
+                found.add(name)
         if not found:
             raise InputError(
-                f"{self.training.data[index]['label']}: none of the structures lies inside the boxes. The file may be "
-                "empty or use other values, its affine may not fit its image, or the image may not be skull-stripped"
+                f"{source}: none of the structures lies inside the boxes. The file may be empty or use other values, "
+                "or its affine may not fit its image"
             )
         return found

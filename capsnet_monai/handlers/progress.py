@@ -1,5 +1,6 @@
 """Show how training goes, in the terminal and in TensorBoard."""
 
+from contextlib import ExitStack
 from pathlib import Path
 
 from ignite.engine import Engine, Events
@@ -16,22 +17,25 @@ class TrainingLog:
 
     def __init__(self, optimizer: Optimizer, output_dir: str | Path, total_steps: int) -> None:
         self.optimizer, self.log_dir, self.total_steps = optimizer, as_path(output_dir) / "tensorboard", total_steps
+        self.opened = ExitStack()
 
     def attach(self, engine: Engine) -> None:
         engine.add_event_handler(Events.STARTED, self._open)
         engine.add_event_handler(Events.ITERATION_COMPLETED, self._log_step)
         engine.add_event_handler(ValidationEvents.SCORED, self._log_validation)
-        engine.add_event_handler(Events.COMPLETED, self._close)
+        engine.add_event_handler(Events.COMPLETED, lambda: self.opened.close())
+        engine.add_event_handler(Events.EXCEPTION_RAISED, self._close_and_raise)
 
     def _open(self, engine: Engine) -> None:
         step = engine.state.iteration
         if step >= self.total_steps:
             tqdm.write(f"This run already has {step} steps. Raise --max-steps to train on.")
         elif step:
-            tqdm.write(f"Resuming from step {step}.")
+            tqdm.write(f"Resuming from step {step}. The run keeps its own weights and learning rate.")
         # Steps that a killed run logged after its last checkpoint are run again, so their points are dropped.
-        self.writer = SummaryWriter(str(self.log_dir), purge_step=step + 1 if step else 0)
+        self.writer = self.opened.enter_context(SummaryWriter(str(self.log_dir), purge_step=step + 1 if step else 0))
         self.bar = tqdm(desc="Training", total=max(step, self.total_steps), initial=step, unit="step", mininterval=1)
+        self.opened.enter_context(self.bar)
 
     def _log_step(self, engine: Engine) -> None:
         loss = float(engine.state.output["loss"].detach())  # type: ignore[index]
@@ -46,6 +50,6 @@ class TrainingLog:
         self.writer.flush()
         tqdm.write(f"Step {step}: validation Dice {metrics['validation']:.4f}, best {metrics['best']:.4f}")
 
-    def _close(self) -> None:
-        self.bar.close()
-        self.writer.close()
+    def _close_and_raise(self, engine: Engine, error: BaseException) -> None:
+        self.opened.close()
+        raise error

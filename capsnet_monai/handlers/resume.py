@@ -13,6 +13,7 @@ from capsnet_monai.data import StepLoader
 from capsnet_monai.errors import InputError
 from capsnet_monai.files import as_path
 from capsnet_monai.model import ModelDescription
+from capsnet_monai.networks.layers import require_counts
 from capsnet_monai.weights import read_tensors, write_tensors
 
 CHECKPOINT_VERSION = 1
@@ -26,6 +27,7 @@ class Resumer:
 
     Args:
         cases: the ``training`` and the ``validation`` cases.
+        file_values: each structure's value in their label files.
     """
 
     def __init__(
@@ -36,15 +38,18 @@ class Resumer:
         loader: StepLoader,
         model: ModelDescription,
         cases: Mapping[str, Sequence[Mapping[str, str]]],
+        file_values: Mapping[str, int],
         output_dir: str | Path,
         interval: int,
         total_steps: int,
     ) -> None:
+        require_counts(checkpoint_interval=interval)
         self.parts: dict[str, Any] = {"network": network, "optimizer": optimizer, "scheduler": scheduler}
         self.loader, self.interval, self.total_steps = loader, interval, total_steps
         self.path = as_path(output_dir) / "checkpoint.pt"
         self.identity = {
             "model": model.to_dict(),
+            "file_values": dict(file_values),
             "method": [type(optimizer).__name__, type(scheduler).__name__],
             # Without their folders, so that the data may move.
             "cases": {
@@ -86,6 +91,7 @@ class Resumer:
             raise InputError(f"{self.path}: not a checkpoint of format {CHECKPOINT_VERSION}, which this release reads")
         differences = {
             "model": "another network, other boxes or other labels",
+            "file_values": "another label preset",
             "method": "another optimiser or schedule",
             "cases": "other cases or another split",
         }

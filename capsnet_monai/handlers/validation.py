@@ -9,6 +9,7 @@ from torch import nn
 
 from capsnet_monai.files import as_path, replacing, sha256
 from capsnet_monai.model import ModelDescription
+from capsnet_monai.networks.layers import require_counts
 from capsnet_monai.weights import save_weights
 
 
@@ -38,6 +39,7 @@ class BestModelKeeper:
         total_steps: int,
         score_start: bool = False,
     ) -> None:
+        require_counts(validation_interval=interval)
         self.evaluator, self.network, self.model = evaluator, network, model
         self.output_dir = as_path(output_dir)
         self.interval, self.total_steps, self.score_start = interval, total_steps, score_start

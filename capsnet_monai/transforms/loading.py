@@ -76,8 +76,8 @@ def _orientation_doubts(image: SpatialImage) -> list[str]:
     (sform, has_sform), (qform, has_qform) = image.get_sform(coded=True), image.get_qform(coded=True)
     if not has_sform and not has_qform:
         return ["neither qform nor sform is set, so the voxel order was taken as LAS; left and right may be wrong"]
-    if has_sform and has_qform and nibabel.aff2axcodes(sform) != nibabel.aff2axcodes(qform):
-        return ["qform and sform disagree on the voxel order, and the sform was used; left and right may be wrong"]
+    if has_sform and has_qform and not np.allclose(sform, qform, atol=0.1):
+        return ["qform and sform disagree, and the sform was used; left and right may be wrong"]
     return []
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from monai.data import MetaTensor
 from monai.transforms import SaveImaged
 
-from capsnet_monai.files import MASK_ENDING, as_path, replacing, without_extension
+from capsnet_monai.files import MASK_ENDING, MASK_STAMP, as_path, replacing, without_extension
 from capsnet_monai.model import ModelDescription
 from capsnet_monai.transforms.labels import relabel
 
@@ -41,4 +41,5 @@ class SaveMaskd(SaveImaged):
         image.set_qform(affine, space)
         image.set_sform(affine, space)
         image.header.set_xyzt_units("mm")
+        image.header["descrip"] = MASK_STAMP
         return image

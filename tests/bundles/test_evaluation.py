@@ -1,5 +1,7 @@
 """The real evaluate config, on phantoms."""
 
+from pathlib import Path
+
 import nibabel
 import numpy as np
 import pytest
@@ -45,8 +47,9 @@ def test_a_lists_test_cases_get_the_dice_of_their_written_masks_and_a_mean(evalu
     )
 
 
-def test_a_damaged_label_fails_alone_and_is_in_no_mean(evaluate, data, tmp_path, capsys):
-    (data / "labels/case0.nii.gz").write_text("damaged")
+@pytest.mark.parametrize("spoil", [Path.unlink, lambda path: path.write_text("damaged")], ids=["missing", "damaged"])
+def test_a_bad_label_fails_alone_and_is_in_no_mean(evaluate, data, tmp_path, capsys, spoil):
+    spoil(data / "labels/case0.nii.gz")
     assert evaluate(data) == 1
     assert f"failed: {data / 'labels/case0.nii.gz'}: " in capsys.readouterr().err
     assert [row["dice"] == "" for row in read_rows(tmp_path / "out/metrics.csv")] == [True] * 5 + [False] * 10
@@ -57,3 +60,16 @@ def test_the_wrong_preset_is_refused(evaluate, data, tmp_path, capsys):
     assert evaluate(data, "freesurfer") == 1
     assert "fit the preset neuromorphometrics" in capsys.readouterr().err
     assert not (tmp_path / "out/summary.csv").exists()
+
+
+def test_an_overlay_gives_label_values_of_the_users_own(tiny_weights, tmp_path):
+    values = {name: 100 + value for name, value in LABELS.items()}
+    data, overlay = (
+        write_folder(tmp_path / "data", 1, values),
+        write_json(tmp_path / "mine.json", {"label_preset": values}),
+    )
+    assert (
+        command("evaluate", "brain", "--data", data, "--out", tmp_path, "--weights", tiny_weights, "--overlay", overlay)
+        == 0
+    )
+    assert min(float(row["dice"]) for row in read_rows(tmp_path / "metrics.csv")) > 0.9

@@ -109,6 +109,15 @@ def test_odd_names_stay_text(tiny_weights, scan, tmp_path, monkeypatch, name):
     assert "<script>" not in (folder / "report.html").read_text()
 
 
+def test_a_users_own_labels_under_the_masks_name_are_kept(segment, scan, out, capsys):
+    manual = save(phantom()[1], out / "scan_seg.nii.gz")
+    before = manual.read_bytes()
+    assert segment(scan) == segment(scan) == 0
+    assert manual.read_bytes() == before
+    assert {path.name for path in out.glob("*.nii.gz")} == {"scan_seg.nii.gz", "scan_2_seg.nii.gz"}
+    assert f"{manual} is not a mask of this program" in capsys.readouterr().err
+
+
 def test_results_inside_the_input_folder_are_not_read_again(tiny_weights, scan):
     for _ in range(2):
         assert command("brain", scan.parent, "--out", scan.parent / "out", "--weights", tiny_weights) == 0

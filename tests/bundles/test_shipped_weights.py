@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import monai.bundle
 import nibabel
 import numpy as np
 import pytest
@@ -40,6 +41,12 @@ def test_the_weights_are_small_and_their_routing_changes_the_result():
             if isinstance(layer, ConvCapsules):
                 layer.iterations = 1
         assert dice(routed, network(crop) > 0.5) < 0.95
+
+
+@pytest.mark.parametrize("workflow_type", ["train", "inference"])
+def test_monai_bundle_load_returns_the_trained_network(workflow_type):
+    network = monai.bundle.load(ROOT.name, bundle_dir=ROOT.parent, workflow_type=workflow_type, device="cpu")
+    torch.testing.assert_close(network.state_dict(), torch.load(WEIGHTS))
 
 
 def test_the_demo_finds_each_structure_at_its_place_in_mni_space(demo_results):

@@ -112,6 +112,8 @@ def test_a_run_is_not_resumed_with_another_model_or_other_cases(tiny_weights, ph
     assert "started with another network, other boxes" in capsys.readouterr().err
     assert train(write_folder(tmp_path / "more", 4), run, 300) == 1
     assert "started with other cases" in capsys.readouterr().err
+    assert train(phantom_folder, run, 300, label_preset={**LABELS, "left_thalamus": 4, "left_hippocampus": 2}) == 1
+    assert "started with another label preset" in capsys.readouterr().err
     assert (run / "model.pt").read_bytes() == tiny_weights.read_bytes()
 
 
@@ -141,15 +143,20 @@ def test_one_freesurfer_subject_trains_with_its_preset_only(tmp_path, capsys):
     torch.testing.assert_close(torch.load(run / "model.pt"), dict(checkpoint(run)["network"]))
 
 
-@pytest.mark.parametrize("fault", ["truncated image", "misplaced label"])
-def test_a_bad_case_is_named_before_the_first_step(tmp_path, capsys, fault):
-    data = write_folder(tmp_path / "data", 2)
+@pytest.mark.parametrize("name", ["case0.nii.gz", "case1.nii.gz"])  # one trains and the other validates
+@pytest.mark.parametrize("fault", ["truncated image", "missing label", "misplaced label", "swapped sides"])
+def test_a_bad_case_is_named_before_the_first_step(tmp_path, capsys, fault, name):
+    data, label = write_folder(tmp_path / "data", 2), phantom()[1]
+    path = data / ("images" if fault == "truncated image" else "labels") / name
     if fault == "truncated image":
-        path = data / "images/case1.nii.gz"
         path.write_bytes(path.read_bytes()[:999])
+    elif fault == "missing label":
+        path.unlink()
+    elif fault == "misplaced label":
+        save(nibabel.Nifti1Image(label.dataobj, torch.eye(4).numpy()), path)
     else:
-        path = save(nibabel.Nifti1Image(phantom()[1].dataobj, torch.eye(4).numpy()), data / "labels/case1.nii.gz")
-    assert train(data, tmp_path / "run", 2, validation_fraction=0) == 1
+        save(nibabel.Nifti1Image(label.dataobj[::-1], label.affine), path)
+    assert train(data, tmp_path / "run", 2) == 1
     [line] = capsys.readouterr().err.splitlines()
     assert line.startswith(f"error: {path}: ")
     assert not (tmp_path / "run/model.pt").exists()
@@ -159,6 +166,8 @@ def test_a_bad_case_is_named_before_the_first_step(tmp_path, capsys, fault):
     ("settings", "message"),
     [
         ({"learning_rte": 1}, "no id learning_rte; did you mean learning_rate?"),
+        ({"validation_interval": 0}, "validation_interval must be a whole number"),
+        ({"learning_rate": 1e30}, "\nerror: training diverged at step 2"),
         ({"network_def": {"_target_": "torch.nn.PReLU"}}, "set architecture instead"),
         (
             {"boxes": [{**box, "start": [-40, -20, -8], "size": [84, 44, 40]} for box in TINY_MODEL["boxes"]]},

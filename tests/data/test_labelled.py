@@ -1,8 +1,8 @@
 import pytest
 
-from capsnet_monai.data import find_labelled_cases, label_values, require_classes, split_by_subject
+from capsnet_monai.data import find_labelled_cases
 from capsnet_monai.errors import InputError
-from tests.phantoms import LABELS, touch, write_folder, write_json
+from tests.phantoms import touch, write_json
 
 
 def subjects(source, section="training"):
@@ -41,14 +41,12 @@ def test_a_freesurfer_folder_gives_each_subjects_stripped_brain_and_aseg(tmp_pat
 @pytest.mark.parametrize(
     ("files", "listed", "message"),
     [
-        (["images/a.nii", "labels/b.nii"], None, r"a\.nii: needs one label file"),
+        (["images/a.nii", "labels/a.nii", "labels/a.mgz"], None, r"a\.nii: several label files"),
         (["images/a.nii"], None, "no labels/"),
-        (["s/mri/brainmask.mgz"], None, r"aseg\.mgz: no such file"),
         (["a.nii"], None, "no labelled scans"),
         (["dataset.json"], None, "cannot be read as JSON"),
         ([], [], 'no cases under "training"'),
         ([], ["a.nii"], 'case 1 of "training" needs'),
-        (["a.nii"], [{"image": "a.nii", "label": "b.nii"}], r"b\.nii: no such file"),
         (["a.nii"], [{"image": "a.nii", "label": "a.nii"}] * 2, "listed twice"),
     ],
 )
@@ -58,23 +56,3 @@ def test_incomplete_data_is_refused_with_the_cause(tmp_path, files, listed, mess
         write_json(tmp_path / "dataset.json", {"training": listed})
     with pytest.raises(InputError, match=message):
         find_labelled_cases(tmp_path)
-
-
-@pytest.mark.parametrize(
-    ("count", "fraction", "held_out"), [(20, 0.15, 3), (2, 0.01, 1), (2, 0.9, 1), (1, 0.5, 0), (5, 0, 0)]
-)
-def test_a_split_keeps_each_subject_on_one_side_whatever_the_order(count, fraction, held_out):
-    cases = [{"subject": str(index % count)} for index in range(3 * count)]
-    split, reverse = (split_by_subject(order, fraction) for order in (cases, cases[::-1]))
-    training, validation = ({case["subject"] for case in split[side]} for side in ("training", "validation"))
-    assert (len(training), len(validation)) == (count - held_out, held_out)
-    assert len(split["validation"]) == 3 * held_out
-    assert reverse["validation"] == split["validation"][::-1]
-
-
-def test_the_wrong_preset_is_refused_and_the_right_one_named(tmp_path):
-    freesurfer = label_values(LABELS, "freesurfer")
-    cases = find_labelled_cases(write_folder(tmp_path, 1, freesurfer))
-    require_classes(cases, freesurfer)
-    with pytest.raises(InputError, match=r"third_ventricle \(value 4\).*fit the preset freesurfer"):
-        require_classes(cases, label_values(LABELS, "neuromorphometrics"))

@@ -1,0 +1,48 @@
+"""Check that label files hold the values that they are said to."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from capsnet_monai.data.labelled import Case
+from capsnet_monai.data.presets import PRESETS
+from capsnet_monai.errors import InputError
+from capsnet_monai.transforms.loading import read_volume
+
+HOW_TO_SET = "(--labels, or label_preset in a config)"
+
+
+def require_classes(cases: Sequence[Case], file_values: Mapping[str, int]) -> None:
+    """Refuse labels in which a structure never occurs, or which plainly follow another preset."""
+    if not cases:
+        raise InputError("no labelled cases: set dataset_dir to a data list or a folder")
+    seen, source = _values_until(set(file_values.values()), cases), cases[0]["label"]
+    fitting = [preset for preset, values in PRESETS.items() if seen.issuperset(values.values())]
+    if missing := [f"{name} (value {value})" for name, value in file_values.items() if value not in seen]:
+        remedy = f"They fit the preset {' or '.join(fitting)}" if fitting else "Check the preset"
+        raise InputError(f"{source}: no label file has {', '.join(missing)}. {remedy} {HOW_TO_SET}")
+    # A whole-brain atlas has most small values, so for a model of one structure their presence proves little.
+    if len(fitting) == 1:
+        for name, value in PRESETS[fitting[0]].items():
+            if file_values.get(name, value) != value:
+                raise InputError(
+                    f"{source}: the labels fit the preset {fitting[0]}, in which {name} is {value}, "
+                    f"not {file_values[name]}. Choose that preset {HOW_TO_SET}"
+                )
+
+
+def _values_until(wanted: set[int], cases: Sequence[Case]) -> set[int]:
+    """The values in the label files, read until all that are wanted have been seen."""
+    seen: set[int] = set()
+    unreadable = []
+    for case in cases:
+        try:
+            seen.update(np.unique(read_volume(Path(case["label"])).numpy()).round().tolist())
+        except InputError as error:  # that case fails on its own later
+            unreadable.append(error)
+        if seen >= wanted:
+            break
+    if len(unreadable) == len(cases):
+        raise unreadable[0]
+    return seen
