@@ -1,4 +1,4 @@
-"""Losses on capsule lengths."""
+"""Losses on capsules' lengths and scores."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -83,10 +83,7 @@ class ForgivingDiceBCELoss(_Loss):
                 target = one_hot(target, input.shape[1])
             if not self.dice.include_background:
                 input, target = input[:, 1:], target[:, 1:]
-        lengths = input.to(torch.promote_types(input.dtype, torch.float32)).clamp(0, 1)  # rounding can pass 1
-        with torch.autocast(input.device.type, enabled=False):  # CUDA's autocast refuses this function
-            entropy = F.binary_cross_entropy(lengths, target.to(lengths).clamp(0, 1), reduction="none")
-        entropy = entropy.flatten(2).mean(2)
+        entropy = _binary_cross_entropy(input, target).flatten(2).mean(2)
         if self.dice.batch:
             entropy = entropy.mean(0)
         if self.reduction == LossReduction.NONE:
@@ -94,3 +91,100 @@ class ForgivingDiceBCELoss(_Loss):
         else:
             entropy = entropy.mean() if self.reduction == LossReduction.MEAN else entropy.sum()
         return self.lambda_dice * dice + self.lambda_bce * entropy
+
+
+class _VoxelLoss(_Loss):
+    """A loss with one term for each voxel, on (batch, classes, *space) scores and a one-hot or soft target."""
+
+    def __init__(self, to_onehot_y: bool, weighted: bool, reduction: LossReduction | str) -> None:
+        super().__init__(reduction=LossReduction(reduction).value)
+        self.to_onehot_y, self.weighted = to_onehot_y, weighted
+
+    def costs(self, scores: Tensor) -> Tensor:
+        """What each voxel costs if each class is its true one."""
+        raise NotImplementedError
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        if self.to_onehot_y:
+            target = one_hot(target, input.shape[1])
+        if target.shape != input.shape:
+            raise ValueError(
+                f"The target has the shape {list(target.shape)} and the input {list(input.shape)}. "
+                "For a map of labels, set to_onehot_y."
+            )
+        target = target.to(input.dtype)
+        if self.weighted:
+            target = target * _inverse_frequencies(target)
+        loss = (target * self.costs(input)).sum(1, keepdim=True)
+        if self.reduction == LossReduction.NONE:
+            return loss
+        return loss.mean() if self.reduction == LossReduction.MEAN else loss.sum()
+
+
+class SpreadLoss(_VoxelLoss):
+    """For each voxel, ``Σ over wrong classes of max(0, margin - (true score - wrong score))²``.
+
+    Args:
+        margin: may be changed between steps; see :func:`capsnet_monai.schedules.spread_margin`.
+        to_onehot_y: the target is one channel of labels, 0 for the first class.
+        weighted: weight each voxel by the inverse frequency of its class in the batch, so that all classes that occur
+            count equally. The weights have a mean of 1.
+        reduction: ``"mean"`` or ``"sum"`` over voxels and batch, or ``"none"`` for (batch, 1, *space).
+    """
+
+    def __init__(
+        self,
+        margin: float = 0.9,
+        to_onehot_y: bool = False,
+        weighted: bool = False,
+        reduction: LossReduction | str = "mean",
+    ) -> None:
+        if margin < 0:
+            raise ValueError(f"margin cannot be negative, got {margin}.")
+        super().__init__(to_onehot_y, weighted, reduction)
+        self.margin = margin
+
+    def costs(self, scores: Tensor) -> Tensor:
+        classes = scores.shape[1]
+        if classes < 2:
+            raise ValueError("The spread loss compares classes, so it needs a channel for the background too.")
+        wrong = 1 - torch.eye(classes).to(scores).reshape(classes, classes, *[1] * (scores.dim() - 2))
+        return (wrong * (self.margin - scores.unsqueeze(2) + scores.unsqueeze(1)).relu().square()).sum(2)
+
+
+class WeightedSoftmaxLoss(_VoxelLoss):
+    """Cross-entropy on the softmax of the scores, weighted by inverse class frequency as in :class:`SpreadLoss`."""
+
+    def __init__(self, to_onehot_y: bool = False, reduction: LossReduction | str = "mean") -> None:
+        super().__init__(to_onehot_y, True, reduction)
+
+    def costs(self, scores: Tensor) -> Tensor:
+        return -scores.log_softmax(1)
+
+
+class WeightedBCELoss(_VoxelLoss):
+    """Binary cross-entropy on one channel of capsule lengths, in which foreground and background count equally."""
+
+    def __init__(self, reduction: LossReduction | str = "mean") -> None:
+        super().__init__(False, True, reduction)
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        if input.shape[1] != 1 or target.shape != input.shape:
+            raise ValueError(f"Expected one channel in equal shapes, got {list(input.shape)} and {list(target.shape)}.")
+        target = target.to(input.dtype)
+        return super().forward(torch.cat([1 - input, input], 1), torch.cat([1 - target, target], 1))
+
+    def costs(self, scores: Tensor) -> Tensor:
+        return _binary_cross_entropy(scores, torch.ones_like(scores))
+
+
+def _inverse_frequencies(target: Tensor) -> Tensor:
+    frequencies = target.mean([0, *range(2, target.dim())], keepdim=True)
+    present = frequencies > 0
+    return torch.where(present, 1 / (frequencies * present.sum()), 0)
+
+
+def _binary_cross_entropy(lengths: Tensor, target: Tensor) -> Tensor:
+    lengths = lengths.to(torch.promote_types(lengths.dtype, torch.float32)).clamp(0, 1)  # rounding can pass 1
+    with torch.autocast(lengths.device.type, enabled=False):  # CUDA's autocast refuses this function
+        return F.binary_cross_entropy(lengths, target.to(lengths).clamp(0, 1), reduction="none")

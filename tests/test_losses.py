@@ -4,7 +4,13 @@ import pytest
 import torch
 from monai.losses import DiceLoss
 
-from capsnet_monai.losses import ForgivingDiceBCELoss, ForgivingDiceLoss
+from capsnet_monai.losses import (
+    ForgivingDiceBCELoss,
+    ForgivingDiceLoss,
+    SpreadLoss,
+    WeightedBCELoss,
+    WeightedSoftmaxLoss,
+)
 
 LENGTHS = torch.tensor([[[0.05, 0.3, 0.7, 0.95]]])
 TARGET = torch.tensor([[[0.0, 0, 1, 1]]])
@@ -71,3 +77,31 @@ def test_wrong_lengths_of_exactly_0_and_1_stay_finite():
 def test_wrong_options_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         ForgivingDiceLoss(**options)
+
+
+# Three voxels of the classes 0, 0 and 1. Class 2 does not occur.
+SCORES = torch.tensor([[[1.0, 0.5, 0.6], [0.0, 0.4, 0.4], [0.2, 0.3, 0.0]]])
+CLASSES = torch.tensor([[[0, 0, 1]]])
+
+
+def test_the_spread_loss_worked_by_hand():
+    each = [0, 0.4**2 + 0.3**2, 0.7**2 + 0.1**2]
+    assert SpreadLoss(0.5, True, reduction="none")(SCORES, CLASSES).flatten().tolist() == pytest.approx(each)
+    assert SpreadLoss(0.5, True)(SCORES, CLASSES).item() == pytest.approx(0.75 / 3)
+    assert SpreadLoss(0.5, True, weighted=True)(SCORES, CLASSES).item() == pytest.approx((0.25 / 2 + 0.5) / 2)
+
+
+def test_the_weighted_softmax_loss_is_torchs_with_inverse_counts():
+    expected = torch.nn.functional.cross_entropy(SCORES, CLASSES[0], weight=torch.tensor([1 / 2, 1, 0]))
+    torch.testing.assert_close(WeightedSoftmaxLoss(to_onehot_y=True)(SCORES, CLASSES), expected)
+
+
+def test_in_the_weighted_bce_one_foreground_voxel_counts_as_much_as_all_the_background():
+    background = -(math.log(0.95) + math.log(0.7) + math.log(0.3)) / 3
+    loss = WeightedBCELoss()(LENGTHS, torch.tensor([[[0, 0, 0, 1]]]))
+    assert loss.item() == pytest.approx((background - math.log(0.95)) / 2)
+
+
+def test_labels_without_to_onehot_y_are_refused():
+    with pytest.raises(ValueError, match="set to_onehot_y"):
+        SpreadLoss()(SCORES, CLASSES)

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from capsnet_monai.schedules import warmup_hold_decay
+from capsnet_monai.schedules import spread_margin, warmup_hold_decay
 
 
 def test_the_rate_rises_holds_and_falls_to_zero():
@@ -12,3 +12,7 @@ def test_the_rate_rises_holds_and_falls_to_zero():
         optimizer.step()
         scheduler.step()
     assert [rates[step] for step in (0, 1, 3, 50, 75, 100)] == pytest.approx([0.5, 1, 2, 2, 1, 0])
+
+
+def test_the_margin_rises_over_the_first_third():
+    assert [spread_margin(step, 300) for step in (0, 50, 100, 300)] == pytest.approx([0.2, 0.55, 0.9, 0.9])

@@ -7,7 +7,7 @@ from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
 from capsnet_monai.errors import InputError
 from capsnet_monai.handlers.validation import ValidationEvents
-from capsnet_monai.networks.layers import require_counts
+from capsnet_monai.networks.checks import require_counts
 
 
 class GradientClipper:

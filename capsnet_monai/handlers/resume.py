@@ -13,7 +13,7 @@ from capsnet_monai.data import StepLoader
 from capsnet_monai.errors import InputError
 from capsnet_monai.files import as_path
 from capsnet_monai.model import ModelDescription
-from capsnet_monai.networks.layers import require_counts
+from capsnet_monai.networks.checks import require_counts
 from capsnet_monai.weights import read_tensors, write_tensors
 
 CHECKPOINT_VERSION = 1

@@ -9,7 +9,7 @@ from torch import nn
 
 from capsnet_monai.files import as_path, replacing, sha256
 from capsnet_monai.model import ModelDescription
-from capsnet_monai.networks.layers import require_counts
+from capsnet_monai.networks.checks import require_counts
 from capsnet_monai.weights import save_weights
 
 

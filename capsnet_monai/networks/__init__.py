@@ -1,16 +1,28 @@
 """Capsule networks, and the blocks that they are made of."""
 
 from capsnet_monai.networks.layers import ConvCapsules, TransposedConvCapsules
+from capsnet_monai.networks.matrix_layers import MatrixCapsules, PrimaryMatrixCapsules, TransposedMatrixCapsules
+from capsnet_monai.networks.matrix_nets import MatVecCapsNet, MatwoCapsNet
+from capsnet_monai.networks.matrix_routing import add_coordinates, dual_routing, joined_dynamic_routing, psquash
 from capsnet_monai.networks.routing import capsule_lengths, dynamic_routing, squash
 from capsnet_monai.networks.vector_nets import CapsNet3D, SegCaps, VectorCapsNet
 
 __all__ = [
     "CapsNet3D",
     "ConvCapsules",
+    "MatVecCapsNet",
+    "MatrixCapsules",
+    "MatwoCapsNet",
+    "PrimaryMatrixCapsules",
     "SegCaps",
     "TransposedConvCapsules",
+    "TransposedMatrixCapsules",
     "VectorCapsNet",
+    "add_coordinates",
     "capsule_lengths",
+    "dual_routing",
     "dynamic_routing",
+    "joined_dynamic_routing",
+    "psquash",
     "squash",
 ]

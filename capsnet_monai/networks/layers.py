@@ -6,6 +6,7 @@ import torch
 from monai.networks.layers import Conv
 from torch import Tensor, nn
 
+from capsnet_monai.networks.checks import check_capsules, require_counts, require_spatial_dims
 from capsnet_monai.networks.routing import dynamic_routing, squash
 
 STORED_VOTE_STD = 0.05
@@ -49,8 +50,7 @@ class ConvCapsules(nn.Module):
         detach_coupling: bool = False,
     ) -> None:
         super().__init__()
-        if spatial_dims not in (2, 3):
-            raise ValueError(f"spatial_dims must be 2 or 3, got {spatial_dims!r}.")
+        require_spatial_dims(spatial_dims)
         require_counts(
             in_types=in_types,
             in_components=in_components,
@@ -82,7 +82,7 @@ class ConvCapsules(nn.Module):
 
     def forward(self, children: Tensor) -> Tensor:
         if not torch.jit.is_tracing():
-            self._check_shape(children)
+            check_capsules(children, self.spatial_dims, self.in_types, self.in_components)
         if self.iterations == 1 or self.out_types == 1:
             # All couplings are equal and the convolution is linear, so one pass serves the sum of the children.
             total = self.vote(children.sum(1) * (self.gain / self.out_types))
@@ -90,13 +90,6 @@ class ConvCapsules(nn.Module):
         votes = self.vote(children.flatten(0, 1) * self.gain)
         votes = votes.unflatten(1, [self.out_types, self.out_components]).unflatten(0, [-1, self.in_types])
         return dynamic_routing(votes, self.bias, self.iterations, self.detach_coupling)
-
-    def _check_shape(self, children: Tensor) -> None:
-        if children.dim() != self.spatial_dims + 3 or list(children.shape[1:3]) != [self.in_types, self.in_components]:
-            raise ValueError(
-                f"Expected capsules of shape (batch, {self.in_types} types, {self.in_components} components) "
-                f"followed by {self.spatial_dims} spatial sizes, got {list(children.shape)}."
-            )
 
     def extra_repr(self) -> str:
         return (
@@ -134,10 +127,3 @@ class TransposedConvCapsules(ConvCapsules):
         channels = self.in_components, self.out_types * self.out_components
         convolution = Conv[Conv.CONVTRANS, self.spatial_dims](*channels, kernel_size, stride, padding, bias=False)
         return convolution, (kernel_size / stride) ** self.spatial_dims
-
-
-def require_counts(**counts: int) -> None:
-    """Refuse any argument that is not a whole number from 1 up."""
-    for name, count in counts.items():
-        if not isinstance(count, int) or count < 1:
-            raise ValueError(f"{name} must be a whole number of at least 1, got {count!r}.")

@@ -52,11 +52,12 @@ def dynamic_routing(votes: Tensor, bias: Tensor, iterations: int = 3, detach_cou
 
 def _coupling(votes: Tensor, bias: Tensor, iterations: int) -> Tensor:
     """The couplings that the last of at least two iterations uses."""
-    logits = _agreement(votes, squash(votes.sum(1) / votes.shape[2] + bias))
+    logits = agreement(votes, squash(votes.sum(1) / votes.shape[2] + bias))
     for _ in range(iterations - 2):
-        logits = logits + _agreement(votes, squash((logits.softmax(2) * votes).sum(1) + bias))
+        logits = logits + agreement(votes, squash((logits.softmax(2) * votes).sum(1) + bias))
     return logits.softmax(2)
 
 
-def _agreement(votes: Tensor, parents: Tensor) -> Tensor:
+def agreement(votes: Tensor, parents: Tensor) -> Tensor:
+    """Each vote's inner product with its parent, (batch, children, parents, 1, *space)."""
     return (votes * parents.unsqueeze(1)).sum(3, keepdim=True)

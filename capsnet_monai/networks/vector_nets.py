@@ -1,16 +1,15 @@
 """Encoder-decoder networks of vector capsules, each built from a table of layers."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from monai.networks.layers import Conv
 from torch import Tensor, nn
 
-from capsnet_monai.networks.layers import ConvCapsules, TransposedConvCapsules, require_counts
+from capsnet_monai.networks.checks import check_image, require_counts, require_spatial_dims
+from capsnet_monai.networks.layers import ConvCapsules, TransposedConvCapsules
 from capsnet_monai.networks.routing import capsule_lengths
-
-Table = Sequence[Sequence[Any]]
+from capsnet_monai.networks.tables import Table, build_layers, crop_like
 
 # fmt: off
 CAPSNET_3D_LAYERS: Table = (
@@ -55,12 +54,6 @@ SEGCAPS_MULTI_LABEL_LAYERS: Table = (
 )
 # fmt: on
 
-LAYER_KINDS: dict[str, tuple[type[ConvCapsules], int]] = {
-    "same": (ConvCapsules, 1),
-    "down": (ConvCapsules, 2),
-    "up": (TransposedConvCapsules, 2),
-}
-
 
 class VectorCapsNet(nn.Module):
     """A plain convolution with ReLU, a table of capsule layers, and one output capsule for each class.
@@ -97,16 +90,23 @@ class VectorCapsNet(nn.Module):
         detach_coupling: bool = False,
     ) -> None:
         super().__init__()
-        if spatial_dims not in (2, 3):
-            raise ValueError(f"spatial_dims must be 2 or 3, got {spatial_dims!r}.")
+        require_spatial_dims(spatial_dims)
         require_counts(in_channels=in_channels, out_channels=out_channels, stem_components=stem_components)
         require_counts(stem_kernel_size=stem_kernel_size, out_components=out_components, out_iterations=out_iterations)
         if stem_kernel_size % 2 == 0:
             raise ValueError(f"stem_kernel_size must be odd, got {stem_kernel_size}.")
         self.spatial_dims, self.in_channels, self.out_channels = spatial_dims, in_channels, out_channels
         self.stem = Conv[Conv.CONV, spatial_dims](in_channels, stem_components, stem_kernel_size, padding="same")
+
+        def build(
+            kind: str, children: Sequence[int], parents: Sequence[int], kernel: int, iterations: int
+        ) -> nn.Module:
+            layer = TransposedConvCapsules if kind == "up" else ConvCapsules
+            sizes, stride = (children[0], children[1], parents[0], parents[1]), 1 if kind == "same" else 2
+            return layer(spatial_dims, *sizes, kernel, stride, iterations, balanced, detach_coupling)
+
         table = [*layers, ("same", out_channels, out_components, 1, out_iterations)]
-        self.layers = _build_layers(table, spatial_dims, stem_components, balanced, detach_coupling)
+        self.layers = build_layers(table, {"types": 1, "components": stem_components}, build)
         self.kinds: list[str] = [row[0] for row in table]
 
     def forward(self, image: Tensor) -> Tensor:
@@ -116,7 +116,7 @@ class VectorCapsNet(nn.Module):
     def poses(self, image: Tensor) -> Tensor:
         """The output capsules themselves, (batch, out_channels, out_components, *space)."""
         if not torch.jit.is_tracing():
-            self._check_shape(image)
+            check_image(image, self.spatial_dims, self.in_channels)
         capsules = self.stem(image).relu().unsqueeze(1)
         skips: list[Tensor] = []
         for index, layer in enumerate(self.layers):
@@ -124,15 +124,9 @@ class VectorCapsNet(nn.Module):
                 skips.append(capsules)
             capsules = layer(capsules)
             if self.kinds[index] == "up":
-                capsules = _join(skips.pop(), capsules)
+                skip = skips.pop()
+                capsules = torch.cat([skip, crop_like(capsules, skip)], 1)
         return capsules
-
-    def _check_shape(self, image: Tensor) -> None:
-        if image.dim() != self.spatial_dims + 2 or image.shape[1] != self.in_channels:
-            raise ValueError(
-                f"Expected an image of shape (batch, {self.in_channels} channels) followed by "
-                f"{self.spatial_dims} spatial sizes, got {list(image.shape)}."
-            )
 
 
 class CapsNet3D(VectorCapsNet):
@@ -201,43 +195,3 @@ class SegCaps(VectorCapsNet):
             balanced,
             detach_coupling,
         )
-
-
-def _build_layers(
-    table: Table, spatial_dims: int, stem_components: int, balanced: bool, detach_coupling: bool
-) -> nn.ModuleList:
-    layers = nn.ModuleList()
-    children = (1, stem_components)
-    skips: list[tuple[int, int]] = []
-    for index, row in enumerate(table):
-        try:
-            if len(row) != 5 or row[0] not in LAYER_KINDS:
-                raise ValueError('a row is ("same", "down" or "up", types, components, kernel, iterations).')
-            kind, types, components, kernel, iterations = row
-            layer, stride = LAYER_KINDS[kind]
-            sizes = *children, types, components
-            layers.append(layer(spatial_dims, *sizes, kernel, stride, iterations, balanced, detach_coupling))
-            if kind == "down":
-                skips.append(children)
-            elif kind == "up":
-                if not skips:
-                    raise ValueError('it has no "down" row to be joined with.')
-                skip_types, skip_components = skips.pop()
-                if skip_components != components:
-                    raise ValueError(
-                        f"it is joined with capsules of {skip_components} components, so it needs that many."
-                    )
-                types += skip_types
-        except ValueError as error:
-            raise ValueError(f"layers[{index}] is {row!r}, but {error}") from None
-        children = (types, components)
-    if skips:
-        raise ValueError(f'layers needs {len(skips)} more "up" row(s) to return to the size of the input.')
-    return layers
-
-
-def _join(skip: Tensor, upsampled: Tensor) -> Tensor:
-    # An odd side was rounded up on the way down, and comes back one voxel too long.
-    for axis in range(3, skip.dim()):
-        upsampled = upsampled.narrow(axis, 0, skip.shape[axis])
-    return torch.cat([skip, upsampled], 1)

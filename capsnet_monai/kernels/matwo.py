@@ -1,0 +1,61 @@
+"""The fused Matwo layer as a PyTorch operator. numba is imported only when it first runs."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from capsnet_monai.kernels.packing import empty_by_rows
+
+_ARGUMENTS = (
+    "Tensor children, Tensor kernel, Tensor pose, Tensor appearance, Tensor bias, "
+    "int pose_rows, int stride, bool transposed, int iterations, bool regroup"
+)
+
+
+def _call(*arguments: Any) -> Any:
+    from capsnet_monai.kernels.matwo_layer import MatwoLayerCall
+
+    return MatwoLayerCall(*arguments)
+
+
+@torch.library.custom_op(
+    "capsnet_monai::matwo_layer", mutates_args=(), device_types="cpu", schema=f"({_ARGUMENTS}) -> Tensor"
+)
+def fused_matwo_layer(*arguments: Any) -> Any:
+    """``MatrixCapsules`` with dual routing, in 2D and float32. ``pose`` already has columns of unit length."""
+    return _call(*arguments).forward()
+
+
+@torch.library.custom_op(
+    "capsnet_monai::matwo_layer_backward",
+    mutates_args=(),
+    device_types="cpu",
+    schema=f"(Tensor of_out, {_ARGUMENTS}) -> (Tensor, Tensor, Tensor, Tensor, Tensor)",
+)
+def _gradients(of_out: Tensor, *arguments: Any) -> Any:
+    return _call(*arguments).backward(of_out)
+
+
+@fused_matwo_layer.register_fake
+def _output_like(children: Tensor, kernel: Tensor, *others: Any) -> Tensor:
+    stride, transposed = others[4:6]
+    sides = [side * stride if transposed else (side + stride - 1) // stride for side in children.shape[3:]]
+    return empty_by_rows(children, (children.shape[0], kernel.shape[1], children.shape[2], *sides))
+
+
+@_gradients.register_fake
+def _gradients_like(of_out: Tensor, children: Tensor, *others: Any) -> tuple[Tensor, ...]:
+    return empty_by_rows(children, children.shape), *(parameter.new_empty(parameter.shape) for parameter in others[:4])
+
+
+def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    ctx.save_for_backward(*inputs[:5])
+    ctx.settings = inputs[5:]
+
+
+def _backward(ctx: Any, of_out: Tensor) -> tuple[Tensor | None, ...]:
+    return *_gradients(of_out, *ctx.saved_tensors, *ctx.settings), *[None] * len(ctx.settings)
+
+
+fused_matwo_layer.register_autograd(_backward, setup_context=_remember)

@@ -1,0 +1,31 @@
+"""Checks on arguments and shapes, whose errors give the value received."""
+
+from torch import Tensor
+
+
+def require_counts(**counts: int) -> None:
+    """Refuse any argument that is not a whole number from 1 up."""
+    for name, count in counts.items():
+        if not isinstance(count, int) or count < 1:
+            raise ValueError(f"{name} must be a whole number of at least 1, got {count!r}.")
+
+
+def require_spatial_dims(spatial_dims: int) -> None:
+    if spatial_dims not in (2, 3):
+        raise ValueError(f"spatial_dims must be 2 or 3, got {spatial_dims!r}.")
+
+
+def check_image(image: Tensor, spatial_dims: int, channels: int) -> None:
+    if image.dim() != spatial_dims + 2 or image.shape[1] != channels:
+        raise ValueError(
+            f"Expected an image of shape (batch, {channels} channels) followed by {spatial_dims} spatial sizes, "
+            f"got {list(image.shape)}."
+        )
+
+
+def check_capsules(capsules: Tensor, spatial_dims: int, types: int, components: int) -> None:
+    if capsules.dim() != spatial_dims + 3 or list(capsules.shape[1:3]) != [types, components]:
+        raise ValueError(
+            f"Expected capsules of shape (batch, {types} types, {components} components) followed by "
+            f"{spatial_dims} spatial sizes, got {list(capsules.shape)}."
+        )

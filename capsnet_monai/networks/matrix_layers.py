@@ -1,0 +1,228 @@
+"""Layers of matrix capsules, in 2D and 3D.
+
+They take and return (batch, types, components, *space). The components are the pose matrix and then the appearance
+matrix, each by rows.
+"""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from monai.networks.layers import Conv
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from capsnet_monai.kernels.matwo import fused_matwo_layer
+from capsnet_monai.networks.checks import check_capsules, require_counts, require_spatial_dims
+from capsnet_monai.networks.matrix_routing import add_coordinates, dual_routing, joined_dynamic_routing
+from capsnet_monai.networks.routing import squash
+
+MATRIX_STD = 0.45
+
+
+class PrimaryMatrixCapsules(nn.Module):
+    """Turn an image into matrix capsules, whose poses are the identity.
+
+    A convolution with ReLU gives each type an appearance, which is multiplied by that type's own matrix and squashed.
+    """
+
+    def __init__(
+        self,
+        spatial_dims: int,
+        in_channels: int,
+        out_types: int,
+        kernel_size: int = 5,
+        pose_shape: Sequence[int] = (4, 4),
+        appearance_shape: Sequence[int] = (5, 5),
+    ) -> None:
+        super().__init__()
+        _check_shapes(spatial_dims, pose_shape, appearance_shape)
+        require_counts(in_channels=in_channels, out_types=out_types, kernel_size=kernel_size)
+        if kernel_size % 2 == 0:
+            raise ValueError(f"The first convolution's kernel must be odd, got {kernel_size}.")
+        self.spatial_dims, self.in_channels = spatial_dims, in_channels
+        self.pose_shape = list(pose_shape)
+        self.appearance_shape = [out_types, *appearance_shape]
+        channels = math.prod(self.appearance_shape)
+        self.stem = Conv[Conv.CONV, spatial_dims](in_channels, channels, kernel_size, padding=kernel_size // 2)
+        self.appearance = nn.Parameter(MATRIX_STD * torch.randn(out_types, appearance_shape[1], appearance_shape[1]))
+
+    def forward(self, image: Tensor) -> Tensor:
+        return self.primary_capsules(image)
+
+    def primary_capsules(self, image: Tensor) -> Tensor:
+        features = self.stem(image).relu().flatten(2).unflatten(1, self.appearance_shape)
+        appearance = squash((self.appearance.mT.unsqueeze(1) @ features).flatten(2, 3))
+        identity = torch.eye(self.pose_shape[0], self.pose_shape[1], dtype=appearance.dtype, device=image.device)
+        pose = identity.reshape(-1, 1).expand(appearance.shape[0], appearance.shape[1], -1, appearance.shape[3])
+        return torch.cat([pose, appearance], 2).unflatten(3, image.shape[2:])
+
+
+class MatrixCapsules(nn.Module):
+    """A layer of Matwo capsules (Bonheur et al. 2019).
+
+    Each pair of a child and a parent type has one spatial kernel for all components, the matrices Tᴾ and Tᴬ, and a
+    scalar b. After the filter, the votes are ``P Tᴾ`` and ``(A + b) Tᴬ``, where Tᴾ has columns of unit length and the
+    voxel's coordinates added to its last row. Routing combines them.
+
+    Args:
+        spatial_dims: 2 or 3.
+        in_types: the number of child types.
+        out_types: the number of parent types.
+        kernel_size: odd, and at least the stride. A side of n voxels becomes ceil(n / stride).
+        stride: of the filter.
+        iterations: of routing.
+        pose_shape: (rows, columns), with a column at least for each spatial dimension.
+        appearance_shape: (rows, columns). MatVec capsules have one row.
+        routing: ``"dual"`` or ``"dynamic"``.
+        regroup: as the authors' program does, take a child's filtered planes for all parents as one list, whose
+            first part becomes the poses. Appearance then flows into pose, and between parents. Without it, the layer
+            is as their paper describes it.
+        fused: use the fused kernel where it applies: 2D, dual routing, float32 on the CPU, and not being scripted,
+            traced or exported. It gives the same values and gradients, but no second derivatives.
+    """
+
+    def __init__(
+        self,
+        spatial_dims: int,
+        in_types: int,
+        out_types: int,
+        kernel_size: int = 5,
+        stride: int = 1,
+        iterations: int = 3,
+        pose_shape: Sequence[int] = (4, 4),
+        appearance_shape: Sequence[int] = (5, 5),
+        routing: str = "dual",
+        regroup: bool = True,
+        fused: bool = True,
+    ) -> None:
+        super().__init__()
+        _check_shapes(spatial_dims, pose_shape, appearance_shape)
+        require_counts(
+            in_types=in_types, out_types=out_types, kernel_size=kernel_size, stride=stride, iterations=iterations
+        )
+        if routing not in ("dual", "dynamic"):
+            raise ValueError(f'routing must be "dual" or "dynamic", got {routing!r}.')
+        self.spatial_dims, self.in_types, self.out_types = spatial_dims, in_types, out_types
+        self.kernel_size, self.stride, self.iterations = kernel_size, stride, iterations
+        self.pose_shape, self.appearance_shape = list(pose_shape), list(appearance_shape)
+        self.pose_size = math.prod(pose_shape)
+        self.components = self.pose_size + math.prod(appearance_shape)
+        self.routing, self.regroup, self.fused = routing, regroup, fused
+        self._check_kernel()
+
+        pairs, bound = (in_types, out_types), math.sqrt(3 / kernel_size**spatial_dims)
+        self.kernel = nn.Parameter(torch.empty(pairs + (kernel_size,) * spatial_dims).uniform_(-bound, bound))
+        self.pose = nn.Parameter(MATRIX_STD * torch.randn(*pairs, pose_shape[1], pose_shape[1]))
+        self.appearance = nn.Parameter(MATRIX_STD * torch.randn(*pairs, appearance_shape[1], appearance_shape[1]))
+        self.bias = nn.Parameter(0.01 * torch.randn(pairs))
+
+    def _check_kernel(self) -> None:
+        if self.kernel_size % 2 == 0 or self.kernel_size < self.stride:
+            raise ValueError(
+                f"kernel_size must be odd and at least the stride, got {self.kernel_size}. "
+                "To upsample, use TransposedMatrixCapsules."
+            )
+
+    def forward(self, children: Tensor) -> Tensor:
+        if not torch.jit.is_tracing():
+            check_capsules(children, self.spatial_dims, self.in_types, self.components)
+        if not torch.jit.is_scripting():  # noqa: SIM102, TorchScript only skips a branch on this condition alone
+            if self._can_fuse(children):
+                return self._run_fused(children)
+        pose_votes, appearance_votes = self.votes(children)
+        if self.routing == "dual":
+            return dual_routing(pose_votes, appearance_votes, self.iterations)
+        return joined_dynamic_routing(pose_votes, appearance_votes, self.iterations)
+
+    def votes(self, children: Tensor) -> tuple[Tensor, Tensor]:
+        """The votes for pose and for appearance, each (batch, children, parents, components, *space)."""
+        planes = self._filter(children.transpose(1, 2).flatten(0, 1))
+        planes = planes.unflatten(1, [self.in_types, self.out_types]).unflatten(0, [-1, self.components]).movedim(1, 3)
+        if self.regroup:
+            listed, poses = planes.flatten(2, 3), self.out_types * self.pose_size
+            pose = listed[:, :, :poses].unflatten(2, [self.out_types, -1])
+            appearance = listed[:, :, poses:].unflatten(2, [self.out_types, -1])
+        else:
+            pose, appearance = planes[:, :, :, : self.pose_size], planes[:, :, :, self.pose_size :]
+        pose, appearance = pose.unflatten(3, self.pose_shape), appearance.unflatten(3, self.appearance_shape)
+        bias = self.bias.reshape([self.in_types, self.out_types] + [1] * (2 + self.spatial_dims))
+        product = "bijrk...,ijkc->bijrc..."
+        pose_votes = add_coordinates(torch.einsum(product, pose, F.normalize(self.pose, dim=-2)), pose)
+        return pose_votes.flatten(3, 4), torch.einsum(product, appearance + bias, self.appearance).flatten(3, 4)
+
+    def _filter(self, planes: Tensor) -> Tensor:
+        """(planes, children, *space) to (planes, children · parents, *space)."""
+        margin = self.kernel_size - self.stride
+        padding: list[int] = []
+        for axis in range(self.spatial_dims):
+            padding += [margin // 2, margin - margin // 2 + (-planes.shape[-1 - axis]) % self.stride]
+        planes, kernel = F.pad(planes, padding), self.kernel.flatten(0, 1).unsqueeze(1)
+        if self.spatial_dims == 2:
+            return F.conv2d(planes, kernel, stride=self.stride, groups=self.in_types)
+        return F.conv3d(planes, kernel, stride=self.stride, groups=self.in_types)
+
+    def _can_fuse(self, children: Tensor) -> bool:
+        suits = self.fused and self.spatial_dims == 2 and self.routing == "dual"
+        recording = torch.jit.is_tracing() or torch.compiler.is_exporting()
+        return suits and not recording and children.is_cpu and children.dtype == self.kernel.dtype == torch.float32
+
+    def _run_fused(self, children: Tensor) -> Tensor:
+        parameters = self.kernel, F.normalize(self.pose, dim=-2), self.appearance, self.bias
+        transposed = isinstance(self, TransposedMatrixCapsules)
+        settings = self.pose_shape[0], self.stride, transposed, self.iterations, self.regroup
+        parents: Tensor = fused_matwo_layer(children, *parameters, *settings)
+        return parents
+
+    def extra_repr(self) -> str:
+        return (
+            f"{self.in_types} -> {self.out_types}, kernel_size={self.kernel_size}, stride={self.stride}, "
+            f"pose={self.pose_shape}, appearance={self.appearance_shape}, "
+            f"routing={self.routing}, iterations={self.iterations}, regroup={self.regroup}"
+        )
+
+
+class TransposedMatrixCapsules(MatrixCapsules):
+    """As :class:`MatrixCapsules`, with a transposed filter: a side of n voxels becomes n · stride.
+
+    ``kernel_size`` must be a multiple of the stride, and differ from it by an even number.
+    """
+
+    def __init__(
+        self,
+        spatial_dims: int,
+        in_types: int,
+        out_types: int,
+        kernel_size: int = 4,
+        stride: int = 2,
+        iterations: int = 3,
+        pose_shape: Sequence[int] = (4, 4),
+        appearance_shape: Sequence[int] = (5, 5),
+        routing: str = "dual",
+        regroup: bool = True,
+        fused: bool = True,
+    ) -> None:
+        capsules = pose_shape, appearance_shape, routing, regroup, fused
+        super().__init__(spatial_dims, in_types, out_types, kernel_size, stride, iterations, *capsules)
+
+    def _check_kernel(self) -> None:
+        if self.kernel_size % self.stride or (self.kernel_size - self.stride) % 2:
+            raise ValueError(
+                f"kernel_size must be a multiple of the stride ({self.stride}) that differs from it by an even "
+                f"number, got {self.kernel_size}."
+            )
+
+    def _filter(self, planes: Tensor) -> Tensor:
+        padding = (self.kernel_size - self.stride) // 2
+        if self.spatial_dims == 2:
+            return F.conv_transpose2d(planes, self.kernel, stride=self.stride, padding=padding, groups=self.in_types)
+        return F.conv_transpose3d(planes, self.kernel, stride=self.stride, padding=padding, groups=self.in_types)
+
+
+def _check_shapes(spatial_dims: int, pose_shape: Sequence[int], appearance_shape: Sequence[int]) -> None:
+    require_spatial_dims(spatial_dims)
+    for name, shape in (("pose_shape", pose_shape), ("appearance_shape", appearance_shape)):
+        if len(shape) != 2 or not all(isinstance(side, int) and side > 0 for side in shape):
+            raise ValueError(f"{name} must be (rows, columns), each at least 1, got {shape}.")
+    if pose_shape[1] < spatial_dims:
+        raise ValueError(f"pose_shape needs a column for each of {spatial_dims} coordinates, got {pose_shape}.")

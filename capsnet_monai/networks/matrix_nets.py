@@ -1,0 +1,134 @@
+"""Encoder-decoder networks of matrix capsules, each built from a table of layers."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from capsnet_monai.networks.checks import check_image, require_counts
+from capsnet_monai.networks.matrix_layers import MatrixCapsules, PrimaryMatrixCapsules, TransposedMatrixCapsules
+from capsnet_monai.networks.routing import capsule_lengths
+from capsnet_monai.networks.tables import Table, build_layers, crop_like
+
+# fmt: off
+MATWO_LAYERS: Table = (
+    # kind, types, kernel, iterations
+    ("same", 5, 5, 1),
+    ("down", 5, 5, 3),
+    ("same", 5, 5, 3),
+    ("down", 6, 5, 3),
+    ("same", 6, 5, 3),
+    ("down", 7, 5, 3),
+    ("same", 7, 5, 3),
+    ("same", 7, 5, 3),
+    ("up",   7, 4, 3),
+    ("same", 7, 5, 3),
+    ("up",   6, 4, 3),
+    ("same", 6, 5, 3),
+    ("up",   6, 4, 3),
+)
+# fmt: on
+
+
+class MatwoCapsNet(PrimaryMatrixCapsules):
+    """The network of Bonheur et al., "Matwo-CapsNet: A Multi-Label Semantic Segmentation Capsules Network".
+
+    Without arguments it is the paper's, with 42,925 parameters. It maps (batch, in_channels, *space) of any size to a
+    score for each class, background included: the norm of its capsule's pose times that of its appearance, which is
+    below 4 for a 4×4 pose. The label is the argmax.
+
+    Args:
+        spatial_dims: 2 or 3.
+        in_channels: of the image.
+        out_channels: the number of classes.
+        layers: rows of (kind, types, kernel, routing iterations). The kind ``"same"`` keeps the resolution and
+            ``"down"`` halves it. ``"up"`` doubles it, and adds the types that entered the matching ``"down"``.
+        primary_types: the number of capsule types made from the image.
+        stem_kernel_size: of the convolution that makes them; odd.
+        out_iterations: routing iterations of the output layer, whose kernel is one voxel.
+        pose_shape, appearance_shape, routing, regroup, fused: see :class:`MatrixCapsules`.
+
+    Example::
+
+        labels = MatwoCapsNet()(torch.rand(1, 1, 128, 128)).argmax(1)
+    """
+
+    def __init__(
+        self,
+        spatial_dims: int = 2,
+        in_channels: int = 1,
+        out_channels: int = 6,
+        layers: Table = MATWO_LAYERS,
+        primary_types: int = 5,
+        stem_kernel_size: int = 5,
+        out_iterations: int = 3,
+        pose_shape: Sequence[int] = (4, 4),
+        appearance_shape: Sequence[int] = (5, 5),
+        routing: str = "dual",
+        regroup: bool = True,
+        fused: bool = True,
+    ) -> None:
+        require_counts(out_channels=out_channels, primary_types=primary_types, out_iterations=out_iterations)
+        super().__init__(spatial_dims, in_channels, primary_types, stem_kernel_size, pose_shape, appearance_shape)
+        self.out_channels, self.pose_size = out_channels, pose_shape[0] * pose_shape[1]
+        capsules = pose_shape, appearance_shape, routing, regroup, fused
+
+        def build(
+            kind: str, children: Sequence[int], parents: Sequence[int], kernel: int, iterations: int
+        ) -> nn.Module:
+            layer = TransposedMatrixCapsules if kind == "up" else MatrixCapsules
+            return layer(
+                spatial_dims, children[0], parents[0], kernel, 1 if kind == "same" else 2, iterations, *capsules
+            )
+
+        table = [*layers, ("same", out_channels, 1, out_iterations)]
+        self.layers = build_layers(table, {"types": primary_types}, build)
+        self.kinds: list[str] = [row[0] for row in table]
+
+    def forward(self, image: Tensor) -> Tensor:
+        capsules = self.poses(image)
+        pose, appearance = capsules.split([self.pose_size, capsules.shape[2] - self.pose_size], 2)
+        return (capsule_lengths(pose) * capsule_lengths(appearance)).contiguous()
+
+    @torch.jit.export
+    def poses(self, image: Tensor) -> Tensor:
+        """The output capsules, (batch, out_channels, components, *space): each pose, then its appearance, by rows."""
+        if not torch.jit.is_tracing():
+            check_image(image, self.spatial_dims, self.in_channels)
+        capsules = self.primary_capsules(image)
+        skips: list[Tensor] = []
+        for index, layer in enumerate(self.layers):
+            if self.kinds[index] == "down":
+                skips.append(capsules)
+            capsules = layer(capsules)
+            if self.kinds[index] == "up":
+                skip = skips.pop()
+                capsules = torch.cat([crop_like(capsules, skip), skip], 1)
+        return capsules
+
+
+class MatVecCapsNet(MatwoCapsNet):
+    """The paper's variant of :class:`MatwoCapsNet` whose appearance is a vector, with 42,775 parameters.
+
+    ``routing="dual"`` is its Dᵣ, and ``routing="dynamic"`` its Oᵣ.
+    """
+
+    def __init__(
+        self,
+        spatial_dims: int = 2,
+        in_channels: int = 1,
+        out_channels: int = 6,
+        layers: Table = MATWO_LAYERS,
+        primary_types: int = 10,
+        stem_kernel_size: int = 5,
+        out_iterations: int = 3,
+        pose_shape: Sequence[int] = (4, 4),
+        appearance_size: int = 5,
+        routing: str = "dual",
+        regroup: bool = True,
+        fused: bool = True,
+    ) -> None:
+        shared = primary_types, stem_kernel_size, out_iterations, pose_shape
+        super().__init__(
+            spatial_dims, in_channels, out_channels, layers, *shared, (1, appearance_size), routing, regroup, fused
+        )
