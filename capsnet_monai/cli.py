@@ -10,8 +10,8 @@ from typing import Any
 from capsnet_monai import __version__
 from capsnet_monai.errors import one_line
 
-TASKS = ["brain"]
-DATA_HELP = "a Decathlon list, a folder with images/ and labels/, or a FreeSurfer subjects folder"
+TASKS = ["brain", "chest"]
+DATA_HELP = "a Decathlon list, a folder with images/ and labels/, a FreeSurfer subjects folder, or JSRT with SCR"
 WEIGHTS_HELP = "a model.pt, with its model.json beside it, in place of the shipped weights"
 
 
@@ -31,6 +31,12 @@ def build_parser() -> argparse.ArgumentParser:
     )
     brain.add_argument("--freesurfer-ids", action="store_true", help="write 14, 10, 49, 17, 53 in place of 1 to 5")
     brain.set_defaults(task="brain", action="inference")
+
+    chest = _add_command(commands, "chest", "Segment the lungs and the heart of frontal chest radiographs.")
+    chest.add_argument(
+        "dataset_dir", metavar="INPUT", nargs="+", type=Path, help="PNG, JPEG or JSRT .IMG files, or folders of them"
+    )
+    chest.set_defaults(task="chest", action="inference")
 
     train = _add_command(
         commands,
@@ -73,7 +79,13 @@ def _add_labelled_data(command: argparse.ArgumentParser, overlay_help: str) -> N
         "--labels",
         dest="label_preset",
         choices=["freesurfer", "neuromorphometrics"],
-        help="the values in the label files (default: those of this program's masks)",
+        help="brain: the values in the label files (default: those of this program's masks)",
+    )
+    command.add_argument(
+        "--training-fold",
+        type=int,
+        choices=[1, 2],
+        help="chest: the fold of JSRT to train on; evaluate scores the other (default: 1)",
     )
     command.add_argument(
         "--overlay",
@@ -92,8 +104,13 @@ def _count(text: str) -> int:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    settings = vars(build_parser().parse_args(arguments))
+    parser = build_parser()
+    settings = vars(parser.parse_args(arguments))
     task, action, show_traceback = settings.pop("task"), settings.pop("action"), settings.pop("traceback")
+    if task == "brain" and settings.get("training_fold"):
+        parser.error("--training-fold is for the task chest")
+    if task == "chest" and settings.get("label_preset"):
+        parser.error("--labels is for the task brain; for other values, set label_preset in an overlay")
     overlays = settings.pop("overlays", [])
     # MONAI, Ignite and nibabel log errors that they also raise, and those are reported once, below or by the workflow.
     logging.disable(logging.ERROR)

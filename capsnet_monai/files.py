@@ -1,4 +1,4 @@
-"""File names, and reading and writing so that a failure loses nothing."""
+"""Reading and writing so that a failure loses nothing."""
 
 import hashlib
 import json
@@ -10,19 +10,10 @@ from typing import Any
 
 from capsnet_monai.errors import InputError
 
-VOLUME_EXTENSIONS = (".nii.gz", ".nii", ".mgz", ".mgh")
-MASK_ENDING = "_seg.nii.gz"
-MASK_STAMP = b"capsnet_monai mask"  # in the header's description, so that a rerun replaces only its own masks
-
 
 def as_path(value: object) -> Path:
     """A path from a config. ``monai.bundle`` hands over a folder named 2024 as a number."""
     return Path(str(value))
-
-
-def without_extension(path: Path) -> Path:
-    ending = next((ending for ending in VOLUME_EXTENSIONS if path.name.lower().endswith(ending)), path.suffix)
-    return path.with_name(path.name[: len(path.name) - len(ending)] or path.name)
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from monai.inferers import Inferer
 from monai.utils import convert_to_dst_type, convert_to_tensor
 from torch import Tensor
 
-from capsnet_monai.model import ModelDescription
+from capsnet_monai.models import BrainModel
 
 
 class BoxInferer(Inferer):
@@ -17,7 +17,7 @@ class BoxInferer(Inferer):
     boxes that give one at that voxel, and 0 outside them.
     """
 
-    def __init__(self, model: ModelDescription) -> None:
+    def __init__(self, model: BrainModel) -> None:
         self.model = model
 
     def __call__(self, inputs: Tensor, network: Callable[..., Tensor], *args: Any, **kwargs: Any) -> Tensor:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from monai.losses import DiceLoss
+from monai.losses import DiceCELoss, DiceLoss
 from monai.networks import one_hot
 from monai.utils import LossReduction
 from torch import Tensor
@@ -91,6 +91,26 @@ class ForgivingDiceBCELoss(_Loss):
         else:
             entropy = entropy.mean() if self.reduction == LossReduction.MEAN else entropy.sum()
         return self.lambda_dice * dice + self.lambda_bce * entropy
+
+
+class ScaledDiceCELoss(DiceCELoss):
+    """Dice plus cross-entropy on the softmax of ``scale`` times the scores.
+
+    Capsules' scores lie within a few units of each other, so their own softmax could never be confident.
+
+    Args:
+        kwargs: as for :class:`monai.losses.DiceCELoss`. By default the Dice term leaves out the background and squares
+            its denominator, so that a target which gives a pixel's shares can be met exactly.
+    """
+
+    def __init__(self, scale: float = 8.0, **kwargs: Any) -> None:
+        if scale <= 0:
+            raise ValueError(f"scale must be above 0, got {scale}.")
+        super().__init__(**{"include_background": False, "squared_pred": True, **kwargs}, softmax=True)
+        self.scale = scale
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        return super().forward(self.scale * input, target)
 
 
 class _VoxelLoss(_Loss):

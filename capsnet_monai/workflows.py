@@ -14,9 +14,10 @@ from monai.bundle.utils import merge_kv
 
 from capsnet_monai.errors import InputError, one_line
 from capsnet_monai.files import read_json
-from capsnet_monai.model import ModelDescription, find_description
+from capsnet_monai.models import BrainModel, ChestModel, ModelDescription, find_description
 
-BUNDLES = {"brain": "brain_mri_capsnet"}
+BUNDLES = {"brain": "brain_mri_capsnet", "chest": "chest_xray_matwo"}
+MODELS: dict[str, type[ModelDescription]] = {"brain": BrainModel, "chest": ChestModel}
 
 
 def bundle_root(task: str) -> Path:
@@ -41,7 +42,7 @@ def load_workflow(task: str, action: str, settings: Mapping[str, Any], overlays:
         workflow = ConfigWorkflow(files, workflow_type="train" if action == "train" else "infer")
     given = {key: value for key, value in settings.items() if value is not None}
     if action == "train" and "weights" in given and (description := find_description(given["weights"])):
-        workflow.parser.update(ModelDescription.read(description).settings())
+        workflow.parser.update(MODELS[task].read(description).settings())
     shipped = {path.stem: path for path in sorted(configs.glob("overlays/*.json"))} if action == "train" else {}
     for overlay in overlays:
         _apply_overlay(workflow.parser, _find_overlay(overlay, shipped))

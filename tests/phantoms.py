@@ -8,7 +8,7 @@ import numpy as np
 from nibabel.orientations import axcodes2ornt, io_orientation, ornt_transform
 
 from capsnet_monai.cli import main
-from capsnet_monai.model import ModelDescription
+from capsnet_monai.models import BrainModel
 
 LABELS = {"third_ventricle": 1, "left_thalamus": 2, "right_thalamus": 3, "left_hippocampus": 4, "right_hippocampus": 5}
 SPACING = 4.0
@@ -56,7 +56,7 @@ NO_AUGMENTATION = {"spatial_augmentation": [], "intensity_augmentation": [], "au
 
 
 def tiny_model(**changes):
-    return ModelDescription(**{**TINY_MODEL, **changes})
+    return BrainModel(**{**TINY_MODEL, **changes})
 
 
 def phantom(seed=0, values=LABELS):

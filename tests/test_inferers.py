@@ -1,8 +1,8 @@
 import pytest
 import torch
 
-from capsnet_monai.boxes import aligned_shape
 from capsnet_monai.inferers import BoxInferer
+from capsnet_monai.models import aligned_shape
 from tests.phantoms import tiny_model
 
 MODEL = tiny_model()

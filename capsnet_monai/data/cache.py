@@ -12,6 +12,7 @@ from monai.transforms import Compose
 from capsnet_monai import __version__
 from capsnet_monai.errors import InputError
 from capsnet_monai.files import as_path
+from capsnet_monai.transforms.chest.references import scr_masks
 from capsnet_monai.weights import read_tensors, write_tensors
 
 
@@ -31,7 +32,8 @@ class CachedCases(PersistentDataset):
 
     def _cachecheck(self, item_transformed: Mapping[str, Any]) -> dict[str, Any]:
         files = {key: str(item_transformed[key]) for key in ("image", "label")}
-        stamps = [(stat.st_size, stat.st_mtime_ns) for stat in map(os.stat, filter(os.path.exists, files.values()))]
+        sources = filter(os.path.exists, [*files.values(), *map(str, scr_masks(Path(files["label"])).values())])
+        stamps = [(stat.st_size, stat.st_mtime_ns) for stat in map(os.stat, sources)]
         key = pickle_hashing(repr((files, stamps, self.transform_hash, __version__))).decode()
         path = self.folder / f"{key}.pt"
         try:

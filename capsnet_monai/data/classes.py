@@ -1,27 +1,36 @@
 """Check that label files hold the values that they are said to."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+from torch import Tensor
 
 from capsnet_monai.data.labelled import Case
 from capsnet_monai.data.presets import PRESETS
 from capsnet_monai.errors import InputError
-from capsnet_monai.transforms.loading import read_volume
+from capsnet_monai.transforms.brain.loading import read_volume
+from capsnet_monai.transforms.chest.references import read_chest_labels
 
 HOW_TO_SET = "(--labels, or label_preset in a config)"
+SET_A_TABLE = "for other values, set label_preset to a table of names and values in an overlay"
 
 
-def require_classes(cases: Sequence[Case], file_values: Mapping[str, int]) -> None:
+def require_classes(cases: Sequence[Case], file_values: Mapping[str, int], task: str) -> None:
     """Refuse labels in which a structure never occurs, or which plainly follow another preset."""
     if not cases:
         raise InputError("no labelled cases: set dataset_dir to a data list or a folder")
-    seen, source = _values_until(set(file_values.values()), cases), cases[0]["label"]
-    fitting = [preset for preset, values in PRESETS.items() if seen.issuperset(values.values())]
+    read = read_volume if task == "brain" else partial(read_chest_labels, file_values=file_values)
+    seen, source = _values_until(set(file_values.values()), cases, read), cases[0]["label"]
+    fitting = [preset for preset, values in PRESETS.items() if task == "brain" and seen >= {*values.values()}]
     if missing := [f"{name} (value {value})" for name, value in file_values.items() if value not in seen]:
         remedy = f"They fit the preset {' or '.join(fitting)}" if fitting else "Check the preset"
-        raise InputError(f"{source}: no label file has {', '.join(missing)}. {remedy} {HOW_TO_SET}")
+        if task == "chest":
+            remedy = f"Their values begin with {', '.join(f'{value:g}' for value in sorted(seen)[:8])}; {SET_A_TABLE}"
+        else:
+            remedy += f" {HOW_TO_SET}"
+        raise InputError(f"{source}: no label file has {', '.join(missing)}. {remedy}")
     # A whole-brain atlas has most small values, so for a model of one structure their presence proves little.
     if len(fitting) == 1:
         for name, value in PRESETS[fitting[0]].items():
@@ -32,13 +41,13 @@ def require_classes(cases: Sequence[Case], file_values: Mapping[str, int]) -> No
                 )
 
 
-def _values_until(wanted: set[int], cases: Sequence[Case]) -> set[int]:
+def _values_until(wanted: set[int], cases: Sequence[Case], read: Callable[[Path], Tensor]) -> set[int]:
     """The values in the label files, read until all that are wanted have been seen."""
     seen: set[int] = set()
     unreadable = []
     for case in cases:
         try:
-            seen.update(np.unique(read_volume(Path(case["label"])).numpy()).round().tolist())
+            seen.update(np.unique(read(Path(case["label"])).numpy()).round().tolist())
         except InputError as error:  # that case fails on its own later
             unreadable.append(error)
         if seen >= wanted:

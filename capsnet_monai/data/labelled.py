@@ -1,4 +1,4 @@
-"""Labelled scans: Decathlon lists, folders with images/ and labels/, and FreeSurfer subjects folders."""
+"""Labelled scans: Decathlon lists, folders with images/ and labels/, FreeSurfer subjects folders, and JSRT."""
 
 import os
 import re
@@ -6,23 +6,32 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from capsnet_monai.data.scans import output_names, volumes_under
+from capsnet_monai.data.jsrt import find_jsrt_pairs
+from capsnet_monai.data.scans import files_under, output_names, scans_under
 from capsnet_monai.errors import InputError
-from capsnet_monai.files import MASK_ENDING, as_path, read_json, without_extension
+from capsnet_monai.files import as_path, read_json
+from capsnet_monai.formats import FORMATS, Formats, without_extension
 
 Case = dict[str, str]
 
 BIDS_SUBJECT = re.compile(r"(?<![A-Za-z0-9])sub-[A-Za-z0-9]+")
 ADNI_SUBJECT = re.compile(r"(?<!\d)\d{3}_S_\d{4,5}(?!\d)")
+OWN_LAYOUTS = {
+    "brain": "FreeSurfer subjects with mri/brainmask.mgz and mri/aseg.mgz",
+    "chest": "JSRT's .IMG files with SCR's fold1/ and fold2/",
+}
 
 
-def find_labelled_cases(source: str | Path | None, section: str = "training") -> list[Case]:
+def find_labelled_cases(
+    source: str | Path | None, task: str, section: str = "training", training_fold: int = 1
+) -> list[Case]:
     """Each case's ``image``, ``label`` and ``subject``. A file that is missing is found out when it is read.
 
     Args:
         source: a Decathlon list or the folder that holds it as dataset.json; a folder with images/ and labels/;
-            or a FreeSurfer subjects folder, or one subject in it.
-        section: of a list. A folder is taken whole.
+            for the brain, a FreeSurfer subjects folder or one subject in it; for the chest, a folder with JSRT and SCR.
+        section: of a list, or of JSRT. Any other folder is taken whole.
+        training_fold: the fold of JSRT that is ``training``. The other is ``test``.
     """
     if source is None:  # MONAI's bundle tools build the dataset without setting dataset_dir
         return []
@@ -31,14 +40,18 @@ def find_labelled_cases(source: str | Path | None, section: str = "training") ->
         raise InputError(f"{path}: no such file or folder")
     if listing := find_list(path):  # before images/, which would mix the list's test cases into training
         cases = listed_cases(listing, section)
+    elif (
+        task == "chest" and not (path / "labels").is_dir() and (pairs := find_jsrt_pairs(path, section, training_fold))
+    ):
+        cases = [_case(image, label, image.stem) for image, label in pairs]
     elif (path / "images").is_dir():
-        cases = _paired(path)
+        cases = _paired(path, FORMATS[task])
     else:
-        cases = _freesurfer(path)
+        cases = _freesurfer(path) if task == "brain" else []
     if not cases:
         raise InputError(
-            f"{path}: no labelled scans; expected dataset.json, NIfTI or MGZ files in images/ and labels/, "
-            "or FreeSurfer subjects with mri/brainmask.mgz and mri/aseg.mgz"
+            f"{path}: no labelled scans; expected dataset.json, {FORMATS[task].name} files in images/ and labels/, "
+            f"or {OWN_LAYOUTS[task]}"
         )
     return cases
 
@@ -68,20 +81,19 @@ def _stated_subject(entry: Mapping[str, Any]) -> str:
     return "" if entry.get("subject") is None else str(entry["subject"]).strip()
 
 
-def _paired(folder: Path) -> list[Case]:
+def _paired(folder: Path, formats: Formats) -> list[Case]:
     if not (folder / "labels").is_dir():
         raise InputError(f"{folder}: it has images/ but no labels/")
     labels: dict[Path, list[Path]] = {}
-    for path in volumes_under(folder / "labels"):
+    for path in files_under(folder / "labels", formats.extensions):
         labels.setdefault(without_extension(path.relative_to(folder / "labels")), []).append(path)
     cases = []
-    for image in volumes_under(folder / "images"):
+    for image in scans_under(folder / "images", formats):
         relative = image.relative_to(folder / "images")
         matches = labels.get(without_extension(relative), [folder / "labels" / relative])
         if len(matches) > 1:
             raise InputError(f"{image}: several label files have its name: {', '.join(map(str, matches))}")
-        if not image.name.endswith(MASK_ENDING):
-            cases.append(_case(image, matches[0], _subject_in(relative)))
+        cases.append(_case(image, matches[0], _subject_in(relative)))
     return cases
 
 
@@ -107,11 +119,11 @@ def _subject_in(path: Path, otherwise: str | None = None) -> str:
     return otherwise or without_extension(path).as_posix()
 
 
-def name_cases(cases: Sequence[Case], output_dir: str | Path) -> list[Case]:
+def name_cases(cases: Sequence[Case], output_dir: str | Path, task: str) -> list[Case]:
     """Add the ``name`` of each case's output: its path below the folder that all the images share."""
     if not cases:
         return []
     images = [Path(os.path.abspath(case["image"])) for case in cases]
     common = os.path.commonpath([image.parent for image in images])
-    names = output_names(images, [image.relative_to(common) for image in images], as_path(output_dir))
+    names = output_names(images, [image.relative_to(common) for image in images], as_path(output_dir), FORMATS[task])
     return [{**case, "name": name} for case, name in zip(cases, names, strict=True)]

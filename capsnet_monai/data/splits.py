@@ -11,9 +11,11 @@ from capsnet_monai.errors import InputError
 from capsnet_monai.files import as_path, read_json
 
 
-def training_split(source: str | Path | None, validation_fraction: float) -> dict[str, list[Case]]:
+def training_split(
+    source: str | Path | None, task: str, validation_fraction: float, training_fold: int = 1
+) -> dict[str, list[Case]]:
     """The ``training`` and ``validation`` cases: a list's own sections if it has both, or else a split by subject."""
-    cases = find_labelled_cases(source, "training")
+    cases = find_labelled_cases(source, task, "training", training_fold)
     listing = find_list(as_path(source).absolute()) if cases else None
     if listing is not None:
         _warn_of_shared_subjects(listing, cases)

@@ -1,15 +1,17 @@
 """Collect the cases' scores, and write them with their means."""
 
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from ignite.engine import Engine, Events
 
 from capsnet_monai.files import as_path
-from capsnet_monai.model import ModelDescription
 from capsnet_monai.reporting.statistics import mean_with_interval
 from capsnet_monai.reporting.tables import write_table
-from capsnet_monai.transforms.scoring import METRICS
+from capsnet_monai.transforms.scoring import ScoreStructuresd
+
+PRINTED = {"dice": "Dice", "absolute_ratio_error": "error of the cardiothoracic ratio"}
 
 
 class MetricsWriter:
@@ -18,8 +20,9 @@ class MetricsWriter:
     A failed case has empty cells and is in no mean.
     """
 
-    def __init__(self, output_dir: str | Path, model: ModelDescription) -> None:
-        self.output_dir, self.structures = as_path(output_dir), list(model.labels)
+    def __init__(self, output_dir: str | Path, scorer: ScoreStructuresd) -> None:
+        self.output_dir = as_path(output_dir)
+        self.metrics = {name: scorer.metrics_of(name) for name in scorer.labels}
         self.rows: list[dict[str, Any]] = []
 
     def attach(self, engine: Engine) -> None:
@@ -29,16 +32,21 @@ class MetricsWriter:
 
     def _record(self, case: Any) -> None:
         shared = {"input": case["input"], "subject": case.get("subject"), "status": case["result"]["status"]}
-        self.rows += [{**shared, "structure": name, **case.get("scores", {}).get(name, {})} for name in self.structures]
+        self.rows += [{**shared, "structure": name, **case.get("scores", {}).get(name, {})} for name in self.metrics]
 
     def _write(self) -> None:
-        write_table(self.output_dir / "metrics.csv", ["input", "subject", "status", "structure", *METRICS], self.rows)
-        summary = [self._summarize(name, metric) for name in self.structures for metric in METRICS]
+        columns = dict.fromkeys(chain(["input", "subject", "status", "structure"], *self.metrics.values()))
+        write_table(self.output_dir / "metrics.csv", list(columns), self.rows)
+        summary = [self._summarize(name, metric) for name, metrics in self.metrics.items() for metric in metrics]
         write_table(self.output_dir / "summary.csv", list(summary[0]), summary)
         for row in summary:
-            if row["metric"] == "dice" and row["cases"]:
+            if row["metric"] in PRINTED and row["cases"]:
                 interval = " ({ci95_low:.3f} to {ci95_high:.3f})" if row["subjects"] > 1 else ""
-                print(("{structure:20} Dice {mean:.3f}" + interval + ", n = {cases}").format(**row))
+                print(
+                    ("{structure:20} " + PRINTED[row["metric"]] + " {mean:.3f}" + interval + ", n = {cases}").format(
+                        **row
+                    )
+                )
 
     def _summarize(self, structure: str, metric: str) -> dict[str, Any]:
         rows = [row for row in self.rows if row["structure"] == structure and metric in row]

@@ -7,7 +7,9 @@ from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
 from capsnet_monai.errors import InputError
 from capsnet_monai.handlers.validation import ValidationEvents
+from capsnet_monai.losses import SpreadLoss
 from capsnet_monai.networks.checks import require_counts
+from capsnet_monai.schedules import spread_margin
 
 
 class GradientClipper:
@@ -48,6 +50,20 @@ class ScheduleStepper:
             )
         else:
             engine.add_event_handler(Events.ITERATION_COMPLETED, lambda: scheduler.step())
+
+
+class MarginStepper:
+    """Raise a spread loss's margin over the first third of the run. Any other loss is left alone."""
+
+    def __init__(self, loss: nn.Module, total_steps: int, first: float = 0.2, last: float = 0.9) -> None:
+        self.loss, self.schedule = loss, (total_steps, first, last)
+
+    def attach(self, engine: Engine) -> None:
+        engine.add_event_handler(Events.ITERATION_STARTED, self._set_margin)
+
+    def _set_margin(self, engine: Engine) -> None:
+        if isinstance(self.loss, SpreadLoss):
+            self.loss.margin = spread_margin(engine.state.iteration - 1, *self.schedule)
 
 
 class StepLimit:

@@ -1,5 +1,6 @@
 """What happens before the first step or case."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -11,7 +12,9 @@ from capsnet_monai.data import CachedCases, require_classes
 from capsnet_monai.data.labelled import Case
 from capsnet_monai.errors import InputError
 from capsnet_monai.files import as_path
-from capsnet_monai.model import ModelDescription, build_network
+from capsnet_monai.models import BrainModel, ModelDescription, build_network
+from capsnet_monai.models.chest import SINGLE_LUNGS
+from capsnet_monai.transforms.chest.measuring import lungs_are_swapped
 from capsnet_monai.weights import load_weights
 
 
@@ -28,15 +31,17 @@ class WeightsLoader:
 class ClassCheck:
     """Refuse to start if a structure is in none of the label files."""
 
-    def __init__(self, cases: Sequence[Case], file_values: Mapping[str, int]) -> None:
-        self.cases, self.file_values = cases, file_values
+    def __init__(self, cases: Sequence[Case], file_values: Mapping[str, int], task: str) -> None:
+        self.arguments = cases, file_values, task
 
     def attach(self, engine: Engine) -> None:
-        engine.add_event_handler(Events.STARTED, lambda: require_classes(self.cases, self.file_values))
+        engine.add_event_handler(Events.STARTED, lambda: require_classes(*self.arguments))
 
 
-class TrainingCheck:
+class TrainingCheck(ABC):
     """Preprocess every case into the cache, and refuse a run that could not learn or could not be loaded again."""
+
+    never_seen: str
 
     def __init__(
         self, network: nn.Module, model: ModelDescription, training: CachedCases, validation: Sequence[Case]
@@ -51,19 +56,40 @@ class TrainingCheck:
             raise InputError("model.json would not describe this network: set architecture instead of network_def")
         reached = self._prepare(self.training.data)
         if absent := [name for name in self.model.labels if name not in reached]:
-            raise InputError(f"{', '.join(absent)}: not inside its box in any training case; move or widen the boxes")
+            raise InputError(f"{', '.join(absent)}: {self.never_seen}")
         self._prepare(self.validation)
         held_out = len(self.validation) or "none, so the latest weights are kept"
         print(f"Training cases: {len(self.training)}. Validation cases: {held_out}.")
 
     def _prepare(self, cases: Sequence[Case]) -> set[str]:
-        """The structures that the boxes hold in any of the cases."""
         reached: set[str] = set()
         for case in tqdm(cases, "Preparing", unit="case", disable=None, leave=False):
-            reached |= self._structures_in_boxes(self.training.preprocessed(case)["label"], case["label"])
+            reached |= self._structures_seen(self.training.preprocessed(case)["label"], case["label"])
         return reached
 
-    def _structures_in_boxes(self, labels: Tensor, source: str) -> set[str]:
+    @abstractmethod
+    def _structures_seen(self, labels: Tensor, source: str) -> set[str]:
+        """Those that the network is shown in a preprocessed label. A label that must be wrong is refused."""
+
+
+class ChestTrainingCheck(TrainingCheck):
+    never_seen = "in no training case at this image_size"
+
+    def _structures_seen(self, labels: Tensor, source: str) -> set[str]:
+        channels = dict(zip(self.model.labels, labels[self.model.scores_background :], strict=True))
+        found = {name for name, channel in channels.items() if channel.any()}
+        if not found:
+            raise InputError(f"{source}: it has none of the structures. The file may be empty or use other values")
+        if found >= SINGLE_LUNGS.keys() and lungs_are_swapped(channels["left_lung"], channels["right_lung"]):
+            raise InputError(f"{source}: the left lung lies on the image's left, but left is the patient's left")
+        return found
+
+
+class BrainTrainingCheck(TrainingCheck):
+    model: BrainModel
+    never_seen = "not inside its box in any training case; move or widen the boxes"
+
+    def _structures_seen(self, labels: Tensor, source: str) -> set[str]:
         found = set()
         for name, value in self.model.labels.items():
             boxes = [box for box in self.model.boxes if name in box.labels]

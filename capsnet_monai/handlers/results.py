@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Mapping
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any
 
 from ignite.engine import Engine, Events
@@ -10,26 +11,32 @@ from tqdm import tqdm
 
 from capsnet_monai import __version__
 from capsnet_monai.files import as_path, sha256
-from capsnet_monai.model import ModelDescription
+from capsnet_monai.models import ModelDescription
 from capsnet_monai.reporting.colours import write_colour_tables
-from capsnet_monai.reporting.overlays import draw_overlay
 from capsnet_monai.reporting.page import as_data_url, write_report
 from capsnet_monai.reporting.tables import write_table
-from capsnet_monai.transforms.measuring import volume_columns
+from capsnet_monai.reporting.views import View
 
 
-class ResultsWriter:
-    """Print a line for each failed or doubtful case, and write measurements.csv, the colour tables and report.html.
+class ColourTableWriter:
+    """Write the colour tables at the start.
 
     Args:
         file_values: each structure's value in the written masks.
     """
 
-    def __init__(
-        self, output_dir: str | Path, model: ModelDescription, weights: str | Path, file_values: Mapping[str, int]
-    ) -> None:
-        self.output_dir, self.weights = as_path(output_dir), as_path(weights)
-        self.model, self.file_values = model, file_values
+    def __init__(self, output_dir: str | Path, model: ModelDescription, file_values: Mapping[str, int]) -> None:
+        self.arguments = as_path(output_dir), model.labels, file_values
+
+    def attach(self, engine: Engine) -> None:
+        engine.add_event_handler(Events.STARTED, lambda: write_colour_tables(*self.arguments))
+
+
+class ResultsWriter:
+    """Print a line for each failed or doubtful case, and write measurements.csv and report.html."""
+
+    def __init__(self, output_dir: str | Path, view: View, weights: str | Path) -> None:
+        self.output_dir, self.view, self.weights = as_path(output_dir), view, as_path(weights)
 
     def attach(self, engine: Engine) -> None:
         engine.add_event_handler(Events.STARTED, self._start)
@@ -37,8 +44,8 @@ class ResultsWriter:
         engine.add_event_handler(Events.COMPLETED, self._write)
 
     def _start(self, engine: Engine) -> None:
-        # Written first, so that a folder that cannot be written to stops the run at once.
-        write_colour_tables(self.output_dir, self.model.labels, self.file_values)
+        self.output_dir.mkdir(parents=True, exist_ok=True)
+        TemporaryFile(dir=self.output_dir).close()  # a folder that cannot be written to stops the run at once
         self.provenance = {"version": __version__, "weights_sha256": sha256(self.weights)}
         self.rows: list[dict[str, Any]] = []
         self.bar = tqdm(desc="Segmenting", total=engine.state.epoch_length, unit="scan", disable=None, leave=False)
@@ -48,7 +55,7 @@ class ResultsWriter:
         if row["status"] == "failed":
             tqdm.write(f"failed: {row['message']}", sys.stderr)
         else:
-            row["overlay"] = as_data_url(draw_overlay(case["image"], case["pred"]))
+            row["overlay"] = as_data_url(self.view.draw(case))
         if row["status"] == "warning":
             tqdm.write(f"warning: {row['input']}: {row['message']}", sys.stderr)
         self.rows.append(row)
@@ -56,9 +63,9 @@ class ResultsWriter:
 
     def _write(self) -> None:
         self.bar.close()
-        columns = ["input", "status", "message", *volume_columns(self.model), *self.provenance]
+        columns = ["input", "status", "message", *self.view.columns, *self.provenance]
         write_table(self.output_dir / "measurements.csv", columns, self.rows)
         report = self.output_dir.absolute() / "report.html"
-        write_report(report, self.rows, self.model.labels)
+        write_report(report, self.rows, self.view)
         done = sum(row["status"] != "failed" for row in self.rows)
         print(f"Segmented {done} of {len(self.rows)}. Report: {report}")

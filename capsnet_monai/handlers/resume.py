@@ -12,7 +12,7 @@ from torch.optim.lr_scheduler import LambdaLR, LRScheduler
 from capsnet_monai.data import StepLoader
 from capsnet_monai.errors import InputError
 from capsnet_monai.files import as_path
-from capsnet_monai.model import ModelDescription
+from capsnet_monai.models import ModelDescription
 from capsnet_monai.networks.checks import require_counts
 from capsnet_monai.weights import read_tensors, write_tensors
 

@@ -8,7 +8,7 @@ from monai.engines import Evaluator
 from torch import nn
 
 from capsnet_monai.files import as_path, replacing, sha256
-from capsnet_monai.model import ModelDescription
+from capsnet_monai.models import ModelDescription
 from capsnet_monai.networks.checks import require_counts
 from capsnet_monai.weights import save_weights
 

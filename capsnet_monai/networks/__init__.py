@@ -5,6 +5,7 @@ from capsnet_monai.networks.matrix_layers import MatrixCapsules, PrimaryMatrixCa
 from capsnet_monai.networks.matrix_nets import MatVecCapsNet, MatwoCapsNet
 from capsnet_monai.networks.matrix_routing import add_coordinates, dual_routing, joined_dynamic_routing, psquash
 from capsnet_monai.networks.routing import capsule_lengths, dynamic_routing, squash
+from capsnet_monai.networks.slim_unet import SlimUNet
 from capsnet_monai.networks.vector_nets import CapsNet3D, SegCaps, VectorCapsNet
 
 __all__ = [
@@ -15,6 +16,7 @@ __all__ = [
     "MatwoCapsNet",
     "PrimaryMatrixCapsules",
     "SegCaps",
+    "SlimUNet",
     "TransposedConvCapsules",
     "TransposedMatrixCapsules",
     "VectorCapsNet",

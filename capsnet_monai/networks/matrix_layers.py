@@ -34,28 +34,30 @@ class PrimaryMatrixCapsules(nn.Module):
         kernel_size: int = 5,
         pose_shape: Sequence[int] = (4, 4),
         appearance_shape: Sequence[int] = (5, 5),
+        stride: int = 1,
     ) -> None:
         super().__init__()
         _check_shapes(spatial_dims, pose_shape, appearance_shape)
-        require_counts(in_channels=in_channels, out_types=out_types, kernel_size=kernel_size)
+        require_counts(in_channels=in_channels, out_types=out_types, kernel_size=kernel_size, stride=stride)
         if kernel_size % 2 == 0:
             raise ValueError(f"The first convolution's kernel must be odd, got {kernel_size}.")
         self.spatial_dims, self.in_channels = spatial_dims, in_channels
         self.pose_shape = list(pose_shape)
         self.appearance_shape = [out_types, *appearance_shape]
         channels = math.prod(self.appearance_shape)
-        self.stem = Conv[Conv.CONV, spatial_dims](in_channels, channels, kernel_size, padding=kernel_size // 2)
+        self.stem = Conv[Conv.CONV, spatial_dims](in_channels, channels, kernel_size, stride, kernel_size // 2)
         self.appearance = nn.Parameter(MATRIX_STD * torch.randn(out_types, appearance_shape[1], appearance_shape[1]))
 
     def forward(self, image: Tensor) -> Tensor:
         return self.primary_capsules(image)
 
     def primary_capsules(self, image: Tensor) -> Tensor:
-        features = self.stem(image).relu().flatten(2).unflatten(1, self.appearance_shape)
+        planes = self.stem(image).relu()
+        features = planes.flatten(2).unflatten(1, self.appearance_shape)
         appearance = squash((self.appearance.mT.unsqueeze(1) @ features).flatten(2, 3))
         identity = torch.eye(self.pose_shape[0], self.pose_shape[1], dtype=appearance.dtype, device=image.device)
         pose = identity.reshape(-1, 1).expand(appearance.shape[0], appearance.shape[1], -1, appearance.shape[3])
-        return torch.cat([pose, appearance], 2).unflatten(3, image.shape[2:])
+        return torch.cat([pose, appearance], 2).unflatten(3, planes.shape[2:])
 
 
 class MatrixCapsules(nn.Module):

@@ -4,9 +4,15 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from capsnet_monai.networks.checks import check_image, require_counts
-from capsnet_monai.networks.matrix_layers import MatrixCapsules, PrimaryMatrixCapsules, TransposedMatrixCapsules
+from capsnet_monai.networks.matrix_layers import (
+    MATRIX_STD,
+    MatrixCapsules,
+    PrimaryMatrixCapsules,
+    TransposedMatrixCapsules,
+)
 from capsnet_monai.networks.routing import capsule_lengths
 from capsnet_monai.networks.tables import Table, build_layers, crop_like
 
@@ -47,6 +53,8 @@ class MatwoCapsNet(PrimaryMatrixCapsules):
         stem_kernel_size: of the convolution that makes them; odd.
         out_iterations: routing iterations of the output layer, whose kernel is one voxel.
         pose_shape, appearance_shape, routing, regroup, fused: see :class:`MatrixCapsules`.
+        stem_stride: above 1, all capsules lie on a grid that is so much coarser, and the scores are interpolated.
+        matrix_std: of the matrices' random start. The authors' program has 0.01.
 
     Example::
 
@@ -67,9 +75,14 @@ class MatwoCapsNet(PrimaryMatrixCapsules):
         routing: str = "dual",
         regroup: bool = True,
         fused: bool = True,
+        stem_stride: int = 1,
+        matrix_std: float = MATRIX_STD,
     ) -> None:
         require_counts(out_channels=out_channels, primary_types=primary_types, out_iterations=out_iterations)
-        super().__init__(spatial_dims, in_channels, primary_types, stem_kernel_size, pose_shape, appearance_shape)
+        super().__init__(
+            spatial_dims, in_channels, primary_types, stem_kernel_size, pose_shape, appearance_shape, stem_stride
+        )
+        self.stem_stride = stem_stride
         self.out_channels, self.pose_size = out_channels, pose_shape[0] * pose_shape[1]
         capsules = pose_shape, appearance_shape, routing, regroup, fused
 
@@ -84,11 +97,20 @@ class MatwoCapsNet(PrimaryMatrixCapsules):
         table = [*layers, ("same", out_channels, 1, out_iterations)]
         self.layers = build_layers(table, {"types": primary_types}, build)
         self.kinds: list[str] = [row[0] for row in table]
+        for name, parameter in self.named_parameters():
+            if name.endswith(("pose", "appearance")):
+                parameter.detach().mul_(matrix_std / MATRIX_STD)
 
     def forward(self, image: Tensor) -> Tensor:
         capsules = self.poses(image)
         pose, appearance = capsules.split([self.pose_size, capsules.shape[2] - self.pose_size], 2)
-        return (capsule_lengths(pose) * capsule_lengths(appearance)).contiguous()
+        scores = capsule_lengths(pose) * capsule_lengths(appearance)
+        if self.stem_stride > 1:
+            mode = "bilinear" if self.spatial_dims == 2 else "trilinear"
+            scores = F.interpolate(scores, scale_factor=float(self.stem_stride), mode=mode)
+            for axis in range(2, image.dim()):
+                scores = scores.narrow(axis, 0, image.shape[axis])
+        return scores.contiguous()
 
     @torch.jit.export
     def poses(self, image: Tensor) -> Tensor:
@@ -127,8 +149,9 @@ class MatVecCapsNet(MatwoCapsNet):
         routing: str = "dual",
         regroup: bool = True,
         fused: bool = True,
+        stem_stride: int = 1,
+        matrix_std: float = MATRIX_STD,
     ) -> None:
         shared = primary_types, stem_kernel_size, out_iterations, pose_shape
-        super().__init__(
-            spatial_dims, in_channels, out_channels, layers, *shared, (1, appearance_size), routing, regroup, fused
-        )
+        options = routing, regroup, fused, stem_stride, matrix_std
+        super().__init__(spatial_dims, in_channels, out_channels, layers, *shared, (1, appearance_size), *options)

@@ -7,9 +7,10 @@ import torch
 from monai.config import KeysCollection
 from monai.data import MetaTensor
 from monai.transforms import MapTransform
+from monai.utils import convert_to_tensor
 from torch import Tensor
 
-from capsnet_monai.model import ModelDescription
+from capsnet_monai.models import ModelDescription
 
 
 class MapLabelsd(MapTransform):
@@ -21,7 +22,7 @@ class MapLabelsd(MapTransform):
 
     def __init__(self, keys: KeysCollection, model: ModelDescription, file_values: Mapping[str, int]) -> None:
         super().__init__(keys)
-        self.values = {file_values[name]: value for name, value in model.labels.items()}
+        self.values = {value: model.mask_value(name) for name, value in file_values.items()}
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         case = dict(data)
@@ -46,20 +47,23 @@ class LabelsToChannelsd(MapTransform):
 
 
 class ScoresToLabelsd(MapTransform):
-    """Give each voxel the structure that scores highest, or background if none passes ``threshold``."""
+    """Give each voxel the class that scores highest. If the background has no score, ``threshold`` is its score."""
 
     def __init__(self, keys: KeysCollection, model: ModelDescription, threshold: float = 0.5) -> None:
         super().__init__(keys)
         self.values, self.threshold = list(model.labels.values()), threshold
+        self.scores_background = model.scores_background
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         case = dict(data)
         for key in self.key_iterator(case):
-            scores = case[key].as_tensor()
-            found = scores.amax(0) > self.threshold
+            given = convert_to_tensor(case[key], track_meta=True)
+            scores = given.as_tensor()
+            background, scores = (scores[0], scores[1:]) if self.scores_background else (self.threshold, scores)
+            found = scores.amax(0) > background
             mask = torch.zeros_like(found, dtype=torch.uint8)
-            mask[found] = mask.new_tensor(self.values)[scores[:, found].argmax(0)]
-            case[key] = MetaTensor(mask[None]).copy_meta_from(case[key])
+            mask[found] = mask.new_tensor(self.values)[scores[:, found].max(0).indices]
+            case[key] = MetaTensor(mask[None]).copy_meta_from(given)
         return case
 
 

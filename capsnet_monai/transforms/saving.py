@@ -1,5 +1,6 @@
 """Write masks."""
 
+from abc import abstractmethod
 from collections.abc import Hashable, Mapping
 from pathlib import Path
 from typing import Any
@@ -8,38 +9,67 @@ import nibabel
 import numpy as np
 from monai.data import MetaTensor
 from monai.transforms import SaveImaged
+from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 
-from capsnet_monai.files import MASK_ENDING, MASK_STAMP, as_path, replacing, without_extension
-from capsnet_monai.model import ModelDescription
+from capsnet_monai.files import as_path, replacing
+from capsnet_monai.formats import MASK_STAMP, RADIOGRAPHS, VOLUMES, without_extension
+from capsnet_monai.models import ModelDescription
 from capsnet_monai.transforms.labels import relabel
 
 
 class SaveMaskd(SaveImaged):
-    """Write ``pred`` as ``NAME_seg.nii.gz``, uint8, with the input's affine, never leaving half a file under that name.
+    """Write ``pred`` as NAME and the ``ending``, never leaving half a file under that name.
 
     NAME is the case's ``name``, or else its image's. This is a ``SaveImaged`` so that MONAI Label leaves it out.
+    """
+
+    ending: str
+
+    def __init__(self, output_dir: str | Path) -> None:
+        super().__init__("pred", writer="NibabelWriter")
+        self.output_dir = as_path(output_dir)
+
+    @abstractmethod
+    def write(self, mask: MetaTensor, path: Path) -> None: ...
+
+    def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+        mask = data["pred"]
+        name = data.get("name") or without_extension(Path(mask.meta["filename_or_obj"])).name
+        with replacing(self.output_dir / (name + self.ending)) as partial:
+            self.write(mask, partial)
+        return dict(data)
+
+
+class SavePngMaskd(SaveMaskd):
+    """Write a mask of (width, height) as a grey PNG of 8 bits."""
+
+    ending = RADIOGRAPHS.mask_ending
+
+    def write(self, mask: MetaTensor, path: Path) -> None:
+        header = PngInfo()
+        header.add_text("Software", MASK_STAMP)
+        Image.fromarray(mask.numpy().T).save(path, pnginfo=header)
+
+
+class SaveNiftiMaskd(SaveMaskd):
+    """Write uint8 with the input's affine.
 
     Args:
         file_values: the value to write for each structure.
     """
 
+    ending = VOLUMES.mask_ending
+
     def __init__(self, output_dir: str | Path, model: ModelDescription, file_values: Mapping[str, int]) -> None:
-        super().__init__("pred", writer="NibabelWriter")
-        self.output_dir = as_path(output_dir)
+        super().__init__(output_dir)
         self.values = {value: file_values[name] for name, value in model.labels.items()}
 
-    def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
-        mask = data["pred"]
-        name = data.get("name") or without_extension(Path(mask.meta["filename_or_obj"])).name
-        with replacing(self.output_dir / (name + MASK_ENDING)) as partial:
-            self._as_nifti(mask).to_filename(partial)
-        return dict(data)
-
-    def _as_nifti(self, mask: MetaTensor) -> nibabel.Nifti1Image:
+    def write(self, mask: MetaTensor, path: Path) -> None:
         affine, space = mask.affine.numpy(), mask.meta["space_code"] or "aligned"
         image = nibabel.Nifti1Image(relabel(mask.as_tensor(), self.values)[0].numpy().astype(np.uint8), affine)
         image.set_qform(affine, space)
         image.set_sform(affine, space)
         image.header.set_xyzt_units("mm")
         image.header["descrip"] = MASK_STAMP
-        return image
+        image.to_filename(path)

@@ -1,52 +1,93 @@
-"""Score a mask against its reference, in the scan's own space."""
+"""Score a mask against its reference, on the input's own grid."""
 
 import math
 import warnings
+from abc import abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
+from monai.data import MetaTensor
 from monai.metrics import compute_dice, compute_hausdorff_distance
 from monai.transforms import Transform
 from monai.transforms.utils import generate_spatial_bounding_box
 from torch import Tensor
 
 from capsnet_monai.errors import InputError
-from capsnet_monai.model import ModelDescription
-from capsnet_monai.transforms.alignment import resample
-
-METRICS = ("dice", "hd95_mm", "volume_error_percent", "absolute_volume_error_percent")
+from capsnet_monai.models import ModelDescription
+from capsnet_monai.transforms.brain.alignment import resample
+from capsnet_monai.transforms.chest.measuring import cardiothoracic_ratio
 
 
 class ScoreStructuresd(Transform):
     """Compare ``pred`` with ``label``, both in the model's values, and put each structure's metrics under ``scores``.
 
-    A label on another grid is resampled to the mask's. A structure that the reference lacks gets NaN throughout; one
-    that the mask lacks gets Dice 0 and no distance.
+    A structure that the reference lacks gets NaN throughout; one that the mask lacks gets Dice 0 and no distance.
     """
+
+    # The names of Dice, the 95% Hausdorff distance, and the error in size with and without its sign.
+    metrics: tuple[str, ...]
 
     def __init__(self, model: ModelDescription) -> None:
         self.labels = model.labels
 
+    def metrics_of(self, structure: str) -> tuple[str, ...]:
+        return self.metrics
+
+    @abstractmethod
+    def score(self, mask: MetaTensor, label: MetaTensor) -> dict[str, dict[str, float]]: ...
+
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
-        mask, label = data["pred"], data["label"]
-        reference = resample(label.as_tensor(), label.affine.numpy(), mask.affine.numpy(), mask.shape[1:], "nearest")
+        return {**data, "scores": self.score(data["pred"], data["label"])}
+
+    def _compare_all(
+        self, mask: Tensor, reference: Tensor, spacing: Sequence[float], source: str
+    ) -> dict[str, dict[str, float]]:
         if not reference.any():
-            raise InputError(f"{label.meta['filename_or_obj']}: none of the structures lies within the scan")
-        first, stop = generate_spatial_bounding_box(reference + mask.as_tensor(), margin=1, allow_smaller=True)
-        x, y, z = map(slice, first, stop)
-        found, true = mask.as_tensor()[:, x, y, z], reference[:, x, y, z]
-        spacing = mask.pixdim.tolist()
-        scores = {name: _compare(found == value, true == value, spacing) for name, value in self.labels.items()}
-        return {**data, "scores": scores}
+            raise InputError(f"{source}: none of the structures lies within the scan")
+        first, stop = generate_spatial_bounding_box(reference + mask, margin=1, allow_smaller=True)
+        box = (slice(None), *map(slice, first, stop))
+        return {
+            name: dict(zip(self.metrics, _compare(mask[box] == value, reference[box] == value, spacing), strict=True))
+            for name, value in self.labels.items()
+        }
 
 
-def _compare(found: Tensor, true: Tensor, spacing: Sequence[float]) -> dict[str, float]:
+class ScoreVolumesd(ScoreStructuresd):
+    """For 3D masks. A label on another grid is resampled to the mask's."""
+
+    metrics = ("dice", "hd95_mm", "volume_error_percent", "absolute_volume_error_percent")
+
+    def score(self, mask: MetaTensor, label: MetaTensor) -> dict[str, dict[str, float]]:
+        reference = resample(label.as_tensor(), label.affine.numpy(), mask.affine.numpy(), mask.shape[1:], "nearest")
+        return self._compare_all(mask.as_tensor(), reference, mask.pixdim.tolist(), label.meta["filename_or_obj"])
+
+
+class ScoreAreasd(ScoreStructuresd):
+    """For radiographs. The heart also gets the error of the cardiothoracic ratio."""
+
+    metrics = ("dice", "hd95_px", "area_error_percent", "absolute_area_error_percent")
+    ratio_metrics = ("ratio_error", "absolute_ratio_error")
+
+    def metrics_of(self, structure: str) -> tuple[str, ...]:
+        return self.metrics + self.ratio_metrics if structure == "heart" else self.metrics
+
+    def score(self, mask: MetaTensor, label: MetaTensor) -> dict[str, dict[str, float]]:
+        found, true = mask.as_tensor().reshape(label.shape), label.as_tensor()
+        scores = self._compare_all(found, true, (1, 1), label.meta["filename_or_obj"])
+        found_ratio, true_ratio = (cardiothoracic_ratio(labels, self.labels) for labels in (found, true))
+        if found_ratio and true_ratio:
+            error = found_ratio - true_ratio
+            scores["heart"].update(zip(self.ratio_metrics, (error, abs(error)), strict=True))
+        return scores
+
+
+def _compare(found: Tensor, true: Tensor, spacing: Sequence[float]) -> tuple[float, ...]:
     if not true.any():
-        return dict.fromkeys(METRICS, math.nan)
+        return (math.nan,) * 4
     distance = math.nan
     if found.any():
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", FutureWarning)  # MONAI calls its own deprecated argument
             distance = float(compute_hausdorff_distance(found[None], true[None], True, percentile=95, spacing=spacing))
     error = 100 * (int(found.sum()) / int(true.sum()) - 1)
-    return dict(zip(METRICS, (float(compute_dice(found[None], true[None])), distance, error, abs(error)), strict=True))
+    return float(compute_dice(found[None], true[None])), distance, error, abs(error)

@@ -8,7 +8,7 @@ import torch
 from capsnet_monai import __version__
 from capsnet_monai.data import label_values
 from capsnet_monai.errors import one_line
-from capsnet_monai.model import ModelDescription
+from capsnet_monai.models import BrainModel
 from capsnet_monai.workflows import bundle_root, load_workflow, run_workflow
 from tests.phantoms import LABELS, TINY_LAYERS, command, voxels, write_folder, write_json
 
@@ -25,7 +25,7 @@ def parameters(*overlays):
 
 
 def test_both_configs_and_the_metadata_describe_the_shipped_model():
-    shipped = ModelDescription.read(ROOT / "models/model.json")
+    shipped = BrainModel.read(ROOT / "models/model.json")
     assert parsed("model").to_dict() == parsed("model#default", action="inference").to_dict() == shipped.to_dict()
     metadata = json.loads((ROOT / "configs/metadata.json").read_text())
     output = metadata["network_data_format"]["outputs"]["pred"]

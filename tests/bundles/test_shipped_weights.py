@@ -92,7 +92,7 @@ def test_accuracy_on_the_miccai_2012_test_scans(real_data, tmp_path):
 
 @pytest.mark.slow
 def test_a_freesurfer_brain_from_another_scanner_agrees_with_its_aseg_and_its_raw_head_is_refused(real_data, tmp_path):
-    [case] = find_labelled_cases(real_data / "brain/freesurfer_subjects")
+    [case] = find_labelled_cases(real_data / "brain/freesurfer_subjects", "brain")
     assert (
         command(
             "brain", case["image"], Path(case["image"]).with_name("orig.mgz"), "--out", tmp_path, "--freesurfer-ids"

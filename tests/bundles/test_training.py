@@ -190,7 +190,7 @@ def test_the_overrides_of_monai_label_train_and_the_bundles_weights_stay_recover
     overrides = {
         "train#trainer#max_epochs": 1,
         "train#dataset#data": [
-            {key: case[key] for key in ("image", "label")} for case in find_labelled_cases(phantom_folder)
+            {key: case[key] for key in ("image", "label")} for case in find_labelled_cases(phantom_folder, "brain")
         ],
         "validate#dataset#data": [],
         "train#handlers": [loader, *handlers],

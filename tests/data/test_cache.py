@@ -7,7 +7,7 @@ from tests.phantoms import LABELS, phantom, save, tiny_model, write_folder
 
 
 def test_a_case_is_preprocessed_again_only_if_its_file_its_settings_or_its_entry_changed(tmp_path):
-    cases, cache, keys = find_labelled_cases(write_folder(tmp_path, 1)), tmp_path / "cache", ["image", "label"]
+    cases, cache, keys = find_labelled_cases(write_folder(tmp_path, 1), "brain"), tmp_path / "cache", ["image", "label"]
 
     def values(file_values=LABELS):
         chain = [LoadVolumed(keys), MapLabelsd("label", tiny_model(), file_values), EnsureTyped(keys, track_meta=False)]

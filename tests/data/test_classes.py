@@ -7,14 +7,14 @@ from tests.phantoms import LABELS, write_folder
 
 def test_the_wrong_preset_is_refused_and_the_right_one_named(tmp_path):
     freesurfer = label_values(LABELS, "freesurfer")
-    cases = find_labelled_cases(write_folder(tmp_path, 1, freesurfer))
-    require_classes(cases, freesurfer)
+    cases = find_labelled_cases(write_folder(tmp_path, 1, freesurfer), "brain")
+    require_classes(cases, freesurfer, "brain")
     with pytest.raises(InputError, match=r"third_ventricle \(value 4\).*fit the preset freesurfer"):
-        require_classes(cases, label_values(LABELS, "neuromorphometrics"))
+        require_classes(cases, label_values(LABELS, "neuromorphometrics"), "brain")
 
 
 def test_a_value_that_means_another_structure_in_the_files_preset_is_refused(tmp_path):
-    cases = find_labelled_cases(write_folder(tmp_path, 1, label_values(LABELS, "neuromorphometrics")))
-    require_classes(cases, {"left_hippocampus": 48, "a_structure_of_my_own": 4})
+    cases = find_labelled_cases(write_folder(tmp_path, 1, label_values(LABELS, "neuromorphometrics")), "brain")
+    require_classes(cases, {"left_hippocampus": 48, "a_structure_of_my_own": 4}, "brain")
     with pytest.raises(InputError, match="neuromorphometrics, in which left_hippocampus is 48, not 4"):
-        require_classes(cases, {"left_hippocampus": 4})
+        require_classes(cases, {"left_hippocampus": 4}, "brain")

@@ -6,14 +6,14 @@ from tests.phantoms import touch, write_json
 
 
 def subjects(source, section="training"):
-    return [case["subject"] for case in find_labelled_cases(source, section)]
+    return [case["subject"] for case in find_labelled_cases(source, "brain", section)]
 
 
 def test_a_folder_pairs_files_by_name_and_finds_bids_and_adni_subjects(tmp_path):
     stems = ["ADNI_002_S_0295_MR_I45108", "plain", "sub-01/anat/T1w", "sub-01_ses-2_T1w"]
     touch(tmp_path, *(f"images/{stem}.nii.gz" for stem in stems), *(f"labels/{stem}.mgz" for stem in stems))
     assert subjects(tmp_path) == ["002_S_0295", "plain", "sub-01", "sub-01"]
-    assert find_labelled_cases(tmp_path)[1]["label"] == str(tmp_path / "labels/plain.mgz")
+    assert find_labelled_cases(tmp_path, "brain")[1]["label"] == str(tmp_path / "labels/plain.mgz")
 
 
 def test_a_list_states_subjects_and_keeps_its_test_cases_out_of_training_even_given_as_a_folder(tmp_path):
@@ -35,7 +35,7 @@ def test_a_freesurfer_folder_gives_each_subjects_stripped_brain_and_aseg(tmp_pat
     assert subjects(tmp_path) == ["bert", "sub-1", "sub-1"]
     mri = tmp_path / "bert/mri"
     expected = {"image": str(mri / "brainmask.mgz"), "label": str(mri / "aseg.mgz"), "subject": "bert"}
-    assert find_labelled_cases(tmp_path / "bert") == [expected]
+    assert find_labelled_cases(tmp_path / "bert", "brain") == [expected]
 
 
 @pytest.mark.parametrize(
@@ -55,4 +55,4 @@ def test_incomplete_data_is_refused_with_the_cause(tmp_path, files, listed, mess
     if listed is not None:
         write_json(tmp_path / "dataset.json", {"training": listed})
     with pytest.raises(InputError, match=message):
-        find_labelled_cases(tmp_path)
+        find_labelled_cases(tmp_path, "brain")

@@ -6,7 +6,7 @@ from tests.phantoms import touch
 
 
 def names(inputs, output_dir="out"):
-    return [case["name"] for case in find_scans(inputs, output_dir)]
+    return [case["name"] for case in find_scans(inputs, output_dir, "brain")]
 
 
 def test_a_folder_keeps_its_subfolders_and_leaves_out_results_and_hidden_files(tmp_path):
@@ -38,4 +38,4 @@ def test_linked_folders_are_followed_and_a_loop_ends(tmp_path):
 
 def test_no_scan_at_all_is_an_error(tmp_path):
     with pytest.raises(InputError, match="no scans found"):
-        find_scans(tmp_path, "out")
+        find_scans(tmp_path, "out", "brain")

@@ -21,7 +21,7 @@ def test_a_lists_own_validation_section_is_used_and_a_subject_in_two_sections_is
         return [{"image": f"{stem}.nii", "label": f"{stem}_label.nii"} for stem in stems]
 
     content = {"training": cases("sub-1_a", "sub-2"), "validation": cases("sub-3"), "test": cases("sub-1_b")}
-    split = training_split(write_json(tmp_path / "list.json", content), 0.5)
+    split = training_split(write_json(tmp_path / "list.json", content), "brain", 0.5)
     assert {side: [case["subject"] for case in split[side]] for side in split} == {
         "training": ["sub-1", "sub-2"],
         "validation": ["sub-3"],

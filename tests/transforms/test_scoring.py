@@ -5,7 +5,7 @@ import torch
 from monai.data import MetaTensor
 from monai.transforms import Orientation
 
-from capsnet_monai.transforms import ScoreStructuresd
+from capsnet_monai.transforms import ScoreVolumesd
 from tests.phantoms import tiny_model
 
 
@@ -17,7 +17,7 @@ def test_metrics_of_boxes_worked_by_hand_on_slices_of_3_mm(label_order):
     label[0, 12, 12, 12] = 3
     mask[0, 0, 0, 0] = 4
     case = {"pred": mask.byte(), "label": Orientation(label_order, labels=None)(label)}
-    scores = ScoreStructuresd(tiny_model())(case)["scores"]
+    scores = ScoreVolumesd(tiny_model())(case)["scores"]
     assert list(scores["left_thalamus"].values()) == pytest.approx([0.8, 6, 50, 50])
     assert list(scores["right_thalamus"].values()) == pytest.approx([0, math.nan, -100, 100], nan_ok=True)
     assert all(map(math.isnan, scores["left_hippocampus"].values()))

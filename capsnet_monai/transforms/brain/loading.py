@@ -13,7 +13,7 @@ from monai.transforms import MapTransform
 from nibabel.spatialimages import SpatialImage
 
 from capsnet_monai.errors import InputError, one_line
-from capsnet_monai.files import VOLUME_EXTENSIONS
+from capsnet_monai.formats import VOLUMES, require_file
 
 MAX_VOXELS = 1024**3
 
@@ -33,12 +33,7 @@ class LoadVolumed(MapTransform):
 
 
 def read_volume(path: Path) -> MetaTensor:
-    if path.is_dir():
-        raise InputError(f"{path}: a folder with no NIfTI or MGZ file in it")
-    if not path.is_file():
-        raise InputError(f"{path}: no such file")
-    if not path.name.lower().endswith(VOLUME_EXTENSIONS):
-        raise InputError(f"{path}: not a NIfTI or MGZ file; the name must end in {', '.join(VOLUME_EXTENSIONS)}")
+    require_file(path, VOLUMES)
     try:
         image: Any = nibabel.load(path, mmap=False)
         _check_header(image)

@@ -2,7 +2,7 @@ import pytest
 import torch
 from monai.data import MetaTensor
 
-from capsnet_monai.transforms import CheckResultd, MeasureVolumesd
+from capsnet_monai.transforms import CheckVolumesd, MeasureVolumesd
 from tests.phantoms import tiny_model
 
 
@@ -10,7 +10,7 @@ def result_of(values, sides=(-1, 2, 2.5), warnings=(), plausible_ml=None):
     mask = MetaTensor(torch.tensor(values, dtype=torch.uint8).reshape(1, -1, 1, 1), torch.tensor([*sides, 1.0]).diag())
     image = MetaTensor(torch.zeros(1), meta={"brain_mm3": 1e6, "warnings": list(warnings)})
     measured = MeasureVolumesd(tiny_model())({"image": image, "pred": mask})
-    return CheckResultd(tiny_model(), plausible_ml or {})(measured)["result"]
+    return CheckVolumesd(tiny_model(), plausible_ml or {})(measured)["result"]
 
 
 def test_volumes_use_the_real_voxel_size():

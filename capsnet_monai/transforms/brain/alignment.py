@@ -15,8 +15,7 @@ from nibabel.affines import apply_affine, from_matvec
 from nibabel.orientations import io_orientation
 from torch import Tensor
 
-from capsnet_monai.boxes import aligned_shape
-from capsnet_monai.model import ModelDescription
+from capsnet_monai.models import BrainModel, aligned_shape
 
 
 class AlignBraind(MapTransform, InvertibleTransform):
@@ -32,7 +31,7 @@ class AlignBraind(MapTransform, InvertibleTransform):
     """
 
     def __init__(
-        self, keys: KeysCollection, model: ModelDescription, mode: str | Sequence[str] = "bilinear", margin: float = 0
+        self, keys: KeysCollection, model: BrainModel, mode: str | Sequence[str] = "bilinear", margin: float = 0
     ) -> None:
         super().__init__(keys)
         self.spacing = model.spacing

@@ -5,7 +5,7 @@ from typing import Any
 
 from monai.transforms import MapTransform, Randomizable
 
-from capsnet_monai.model import ModelDescription
+from capsnet_monai.models import BrainModel
 from capsnet_monai.transforms.labels import to_channels
 
 
@@ -20,7 +20,7 @@ class RandBoxCropd(Randomizable, MapTransform):
     """
 
     def __init__(
-        self, model: ModelDescription, image_key: str = "image", label_key: str = "label", margin: float = 0
+        self, model: BrainModel, image_key: str = "image", label_key: str = "label", margin: float = 0
     ) -> None:
         MapTransform.__init__(self, (image_key, label_key))
         self.model, self.margin = model, margin

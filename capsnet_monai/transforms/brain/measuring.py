@@ -7,18 +7,18 @@ from typing import Any
 import torch
 from monai.transforms import Transform
 
-from capsnet_monai.model import ModelDescription
-from capsnet_monai.transforms.stripped_brain import voxel_mm3
+from capsnet_monai.models import BrainModel
+from capsnet_monai.transforms.brain.stripped_brain import voxel_mm3
 
 
-def volume_columns(model: ModelDescription) -> list[str]:
+def volume_columns(model: BrainModel) -> list[str]:
     return [f"{name}_mm3" for name in (*model.labels, "brain")]
 
 
 class MeasureVolumesd(Transform):
     """Measure each structure of the mask ``pred``, and the brain of ``image``, in mm³."""
 
-    def __init__(self, model: ModelDescription) -> None:
+    def __init__(self, model: BrainModel) -> None:
         self.model = model
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
@@ -31,7 +31,7 @@ class MeasureVolumesd(Transform):
         return {**data, "result": {**data.get("result", {}), **measured}}
 
 
-class CheckResultd(Transform):
+class CheckVolumesd(Transform):
     """Give a measured case its ``status``, ``ok`` or ``warning``, and a ``message`` with the reasons.
 
     It warns of the header's conflicts, coarse voxels, structures that were not found, and implausible volumes.
@@ -41,9 +41,7 @@ class CheckResultd(Transform):
         max_voxel_mm: the longest voxel side that passes without a warning.
     """
 
-    def __init__(
-        self, model: ModelDescription, plausible_ml: Mapping[str, Sequence[float]], max_voxel_mm: float = 3
-    ) -> None:
+    def __init__(self, model: BrainModel, plausible_ml: Mapping[str, Sequence[float]], max_voxel_mm: float = 3) -> None:
         self.model, self.plausible_ml, self.max_voxel_mm = model, plausible_ml, max_voxel_mm
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:

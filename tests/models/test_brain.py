@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from capsnet_monai.errors import InputError
-from capsnet_monai.model import ModelDescription, build_network, describe_weights
+from capsnet_monai.models import BrainModel, build_network, describe_weights
 from tests.phantoms import LABELS, TINY_MODEL, tiny_model, write_json
 
 
@@ -40,7 +40,7 @@ def with_argument(**arguments):
 def test_a_wrong_description_is_refused_with_its_file_and_cause(tmp_path, change, message):
     path = write_json(tmp_path / "model.json", {**tiny_model().to_dict(), **change})
     with pytest.raises(InputError, match=f"model.json: .*{message}"):
-        ModelDescription.read(path)
+        BrainModel.read(path)
 
 
 def test_a_network_of_logits_is_followed_by_a_sigmoid():

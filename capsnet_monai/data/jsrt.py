@@ -1,0 +1,40 @@
+"""JSRT's radiographs with SCR's masks, as their owners hand them out."""
+
+from collections import defaultdict
+from pathlib import Path
+
+from capsnet_monai.data.scans import files_under
+from capsnet_monai.errors import InputError
+from capsnet_monai.transforms.chest.references import scr_masks
+
+FOLDS = (1, 2)
+
+
+def find_jsrt_pairs(folder: Path, section: str, training_fold: int) -> list[tuple[Path, Path]]:
+    """Each image of a fold, and its mask of the heart. Images and folds may lie at any depth below the folder.
+
+    The section ``training`` is ``training_fold``, and ``test`` is the other. A folder with neither images nor masks
+    gives nothing.
+    """
+    files = files_under(folder, (".img", ".gif"))
+    images, hearts = defaultdict(list), [path for path in files if scr_masks(path)]
+    for path in files:
+        if path.suffix.lower() == ".img":
+            images[path.stem.upper()].append(path)
+    if not images and not hearts:
+        return []
+    if training_fold not in FOLDS or section not in ("training", "test"):
+        raise InputError(f"JSRT has the folds 1 and 2, as training and test; got {training_fold!r} and {section!r}")
+    fold = f"fold{training_fold if section == 'training' else sum(FOLDS) - training_fold}"
+    pairs = {}
+    for heart in hearts:
+        if heart.parents[2].name == fold:
+            matches = images[heart.stem.upper()]
+            if len(matches) != 1:
+                raise InputError(f"{heart}: expected one {heart.stem}.IMG below {folder}, found {len(matches)}")
+            if matches[0] in pairs:
+                raise InputError(f"{heart}: {pairs[matches[0]]} is a mask of the same image")
+            pairs[matches[0]] = heart
+    if not pairs:
+        raise InputError(f"{folder}: JSRT's images need SCR's masks, but there is no {fold}/masks/heart/NAME.gif")
+    return list(pairs.items())

@@ -1,0 +1,51 @@
+"""The description of a model for brain MRI."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from capsnet_monai.errors import InputError
+from capsnet_monai.models.architectures import LOGIT_NETWORKS, VECTOR_NETWORKS
+from capsnet_monai.models.boxes import Box, aligned_shape
+from capsnet_monai.models.description import ModelDescription
+
+MAX_ALIGNED_SIDE = 513
+
+
+class BrainModel(ModelDescription):
+    """A network that scores structures in boxes around the brain's centre.
+
+    Args:
+        boxes: the arguments of each :class:`Box`.
+        spacing: the voxel size in mm at which the network sees a scan.
+    """
+
+    task = "brain"
+    networks = VECTOR_NETWORKS | LOGIT_NETWORKS
+    keys = ("architecture", "boxes", "labels", "spacing")
+
+    def __init__(
+        self,
+        architecture: Mapping[str, Any],
+        boxes: Sequence[Mapping[str, Any]],
+        labels: Mapping[str, int],
+        spacing: float = 1.0,
+    ) -> None:
+        super().__init__(architecture, labels)
+        self.boxes = [Box(**box) for box in boxes]
+        self.spacing = float(spacing)
+        in_boxes = {name for box in self.boxes for name in box.labels}
+        if in_boxes != set(self.labels):
+            raise InputError(f"the boxes score {sorted(in_boxes)}, but the labels are {sorted(self.labels)}")
+        if any(len(box.labels) != self.out_channels for box in self.boxes):
+            raise InputError(
+                f"each box needs as many labels as the network's out_channels, which is {self.out_channels}"
+            )
+        if not self.spacing > 0 or max(aligned_shape(self.boxes, self.spacing)) > MAX_ALIGNED_SIDE:
+            raise InputError(
+                f"spacing must be above 0 and keep the boxes within {MAX_ALIGNED_SIDE // 2} voxels of the brain's "
+                f"centre, got {spacing} mm"
+            )
+
+    @property
+    def scores_background(self) -> bool:
+        return False

@@ -1,0 +1,62 @@
+"""The description of a model for chest radiographs."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from capsnet_monai.errors import InputError
+from capsnet_monai.models.architectures import LOGIT_NETWORKS, MATRIX_NETWORKS, VECTOR_NETWORKS
+from capsnet_monai.models.description import ModelDescription
+
+INTENSITIES = ("equalized", "percentiles")
+IMAGE_SIZES = range(8, 1025)
+SINGLE_LUNGS = {"left_lung": 1, "right_lung": 2}
+BOTH_LUNGS = "lungs"
+
+
+class ChestModel(ModelDescription):
+    """A network that scores the background and each structure, in the order of ``labels``, on a whole radiograph.
+
+    A binary model may leave out the background. The structure ``lungs`` stands for the left and the right lung.
+
+    Args:
+        image_size: the side in pixels of the square at which the network sees a radiograph.
+        intensities: ``"equalized"`` for a flat histogram, or ``"percentiles"`` to scale by the 5th and the 95th.
+    """
+
+    task = "chest"
+    networks = MATRIX_NETWORKS | {"SegCaps": VECTOR_NETWORKS["SegCaps"]} | LOGIT_NETWORKS
+    keys = ("architecture", "labels", "image_size", "intensities")
+
+    def __init__(
+        self,
+        architecture: Mapping[str, Any],
+        labels: Mapping[str, int],
+        image_size: int = 128,
+        intensities: str = "equalized",
+    ) -> None:
+        super().__init__(architecture, labels)
+        self.image_size, self.intensities = image_size, intensities
+        if type(image_size) is not int or image_size not in IMAGE_SIZES:
+            raise InputError(f"image_size must be from {IMAGE_SIZES[0]} to {IMAGE_SIZES[-1]}, got {image_size!r}")
+        if intensities not in INTENSITIES:
+            raise InputError(f"intensities must be {' or '.join(INTENSITIES)}, got {intensities!r}")
+        if BOTH_LUNGS in self.labels and self.labels.keys() & SINGLE_LUNGS:
+            raise InputError(f"the labels cannot have both {BOTH_LUNGS} and a single lung")
+        binary = self.out_channels == len(self.labels) == 1 and self.architecture["name"] not in MATRIX_NETWORKS
+        if not binary and self.out_channels != len(self.labels) + 1:
+            raise InputError(
+                f"the network needs {len(self.labels) + 1} out_channels, for the background and each label, "
+                f"got {self.out_channels}"
+            )
+
+    @property
+    def scores_background(self) -> bool:
+        return bool(self.out_channels > 1)
+
+    @property
+    def reference_labels(self) -> dict[str, int]:
+        others = {name: value for name, value in self.labels.items() if name != BOTH_LUNGS}
+        return SINGLE_LUNGS | others if BOTH_LUNGS in self.labels else others
+
+    def mask_value(self, name: str) -> int:
+        return self.labels[name if name in self.labels else BOTH_LUNGS]

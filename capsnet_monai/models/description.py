@@ -1,0 +1,98 @@
+"""What every model.json holds, and how it is read and written."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, ClassVar, Self, TypeVar
+
+from torch import nn
+
+from capsnet_monai.errors import InputError, one_line
+from capsnet_monai.files import as_path, read_json, write_text
+from capsnet_monai.models.architectures import WORD, check_architecture
+
+FORMAT_VERSION = 1
+
+
+class ModelDescription(ABC):
+    """Everything that must go with a set of weights. Each task has a subclass.
+
+    Args:
+        architecture: the network's ``name`` and its constructor's ``arguments``.
+        labels: each structure's name, and its value in the masks.
+    """
+
+    task: ClassVar[str]
+    networks: ClassVar[Mapping[str, type[nn.Module]]]
+    # The constructor's arguments. model.json has keys of the same names, and the bundle's configs have such ids.
+    keys: ClassVar[tuple[str, ...]]
+
+    def __init__(self, architecture: Mapping[str, Any], labels: Mapping[str, int]) -> None:
+        self.architecture = {"name": architecture["name"], "arguments": dict(architecture["arguments"])}
+        self.out_channels = self.architecture["arguments"].get("out_channels")
+        self.labels = dict(labels)
+        values = list(self.labels.values())
+        if not values or len(set(values)) < len(values) or not all(type(v) is int and 0 < v < 256 for v in values):
+            raise InputError(f"labels must give each structure its own value from 1 to 255, got {self.labels}")
+        if odd := [name for name in self.labels if not WORD.fullmatch(name)]:
+            raise InputError(f"label names are letters and digits joined by _ . or -, got {odd}")
+        check_architecture(self.architecture, self.networks)
+
+    @property
+    @abstractmethod
+    def scores_background(self) -> bool:
+        """Whether the first score is the background's, and the best one wins. If not, each must pass a threshold."""
+
+    @property
+    def reference_labels(self) -> dict[str, int]:
+        """The structures that label files must have, and their values there if no preset is given."""
+        return self.labels
+
+    def mask_value(self, name: str) -> int:
+        """The value in the masks of one of the ``reference_labels``."""
+        return self.labels[name]
+
+    def settings(self) -> dict[str, Any]:
+        """The constructor's arguments as JSON values."""
+        return dict(json.loads(json.dumps({key: getattr(self, key) for key in self.keys}, default=vars)))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The content of model.json."""
+        return {"format_version": FORMAT_VERSION, "task": self.task, **self.settings()}
+
+    def write(self, path: Path) -> None:
+        write_text(path, json.dumps(self.to_dict(), indent=2) + "\n")
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        stored = read_json(path)
+        try:
+            if stored["format_version"] != FORMAT_VERSION:
+                raise InputError(
+                    f"it has format {stored['format_version']!r} and this release reads {FORMAT_VERSION}; "
+                    "upgrade capsnet_monai"
+                )
+            if stored["task"] != cls.task:
+                raise InputError(f"it is for the task {stored['task']!r}, not {cls.task!r}")
+            return cls(**{key: stored[key] for key in cls.keys})
+        except KeyError as error:
+            raise InputError(f"{path}: not a usable model description: it lacks {error}") from None
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{path}: not a usable model description: {one_line(error)}") from None
+
+
+Description = TypeVar("Description", bound=ModelDescription)
+
+
+def find_description(weights: Path) -> Path | None:
+    """The JSON file of the same name beside the weights, or else a model.json there."""
+    return next(
+        (path for path in (weights.with_suffix(".json"), weights.with_name("model.json")) if path.is_file()), None
+    )
+
+
+def describe_weights(weights: str | Path, default: Description) -> Description:
+    """The description stored beside the weights, or ``default`` for a lone file."""
+    path = find_description(as_path(weights))
+    return default if path is None else default.read(path)

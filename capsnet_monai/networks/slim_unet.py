@@ -1,0 +1,58 @@
+"""The U-Net that Matwo-CapsNet is compared with."""
+
+import torch
+from monai.networks.layers import Conv, Pool
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from capsnet_monai.networks.checks import check_image, require_counts, require_spatial_dims
+
+
+class SlimUNet(nn.Module):
+    """The U-Net of Bonheur et al. 2019, with 41,974 parameters by default. It returns logits, for any input size.
+
+    Every level has the same width, and two 3×3 convolutions with ReLU on the way down and again on the way up. It
+    pools by averaging, upsamples linearly, and has no normalisation. MONAI's U-Nets have no such form.
+    """
+
+    def __init__(
+        self, spatial_dims: int = 2, in_channels: int = 1, out_channels: int = 6, features: int = 16, levels: int = 4
+    ) -> None:
+        super().__init__()
+        require_spatial_dims(spatial_dims)
+        require_counts(in_channels=in_channels, out_channels=out_channels, features=features, levels=levels)
+        self.spatial_dims, self.in_channels = spatial_dims, in_channels
+        self.mode = "bilinear" if spatial_dims == 2 else "trilinear"
+
+        def convolution(inputs: int, outputs: int, kernel: int) -> nn.Module:
+            layer: nn.Conv2d = Conv[Conv.CONV, spatial_dims](inputs, outputs, kernel, padding=kernel // 2)
+            nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
+            return layer
+
+        def level(inputs: int) -> nn.Module:
+            return nn.Sequential(
+                convolution(inputs, features, 3), nn.ReLU(), convolution(features, features, 3), nn.ReLU()
+            )
+
+        self.down = nn.ModuleList(level(features if index else in_channels) for index in range(levels))
+        self.up = nn.ModuleList(level(2 * features if index else features) for index in range(levels))
+        self.pool = Pool[Pool.AVG, spatial_dims](2, ceil_mode=True)
+        self.output = convolution(features, out_channels, 1)
+
+    def forward(self, image: Tensor) -> Tensor:
+        if not torch.jit.is_tracing():
+            check_image(image, self.spatial_dims, self.in_channels)
+        features = image
+        skips: list[Tensor] = []
+        for index, level in enumerate(self.down):
+            if index > 0:
+                skips.append(features)
+                features = self.pool(features)
+            features = level(features)
+        for index, level in enumerate(self.up):
+            if index > 0:
+                skip = skips.pop()
+                features = torch.cat([F.interpolate(features, skip.shape[2:], mode=self.mode), skip], 1)
+            features = level(features)
+        logits: Tensor = self.output(features)
+        return logits

@@ -1,0 +1,1 @@
+"""From a radiograph to a small square, and from its mask to areas."""

@@ -1,0 +1,99 @@
+"""Areas and the cardiothoracic ratio, and doubts about them. All go under ``result``, for MONAI Label's reply."""
+
+import math
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import torch
+from monai.transforms import Transform
+from torch import Tensor
+
+from capsnet_monai.models import ChestModel
+from capsnet_monai.models.chest import BOTH_LUNGS, SINGLE_LUNGS
+
+RATIO = "cardiothoracic_ratio"
+
+
+def area_columns(model: ChestModel) -> list[str]:
+    return [f"{name}_{unit}" for unit in ("px", "mm2") for name in model.labels]
+
+
+def cardiothoracic_ratio(mask: Tensor, labels: Mapping[str, int]) -> float | None:
+    """The heart's width over that of both lungs together, in a mask of (1, width, height). None if one is missing."""
+    names = ["heart", *([BOTH_LUNGS] if BOTH_LUNGS in labels else SINGLE_LUNGS)]
+    heart, *lungs = columns = [(mask[0] == labels.get(name, -1)).any(1).nonzero() for name in names]
+    return _width(heart) / _width(torch.cat(lungs)) if all(map(len, columns)) else None
+
+
+def lungs_are_swapped(left: Tensor, right: Tensor) -> bool:
+    """Whether the left lung's middle is on the image's left, where a frontal view has the patient's right."""
+    x = torch.arange(left.shape[-2], device=left.device)
+    left_x, right_x = ((lung.sum(-1) * x).sum() / lung.sum() for lung in (left, right))
+    return bool(left_x < right_x)
+
+
+def _width(columns: Tensor) -> int:
+    return int(columns.max() - columns.min()) + 1
+
+
+class MeasureAreasd(Transform):
+    """Measure the mask ``pred``: the ratio, and each area in pixels and, if the pixel's size is known, in mm²."""
+
+    def __init__(self, model: ChestModel) -> None:
+        self.labels = model.labels
+
+    def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+        mask, pixel_mm = data["pred"].as_tensor(), data["image"].meta["pixel_mm"]
+        ratio, counts = cardiothoracic_ratio(mask, self.labels), torch.bincount(mask.flatten(), minlength=256)
+        measured: dict[str, float | None] = {RATIO: None if ratio is None else round(ratio, 4)}
+        for name, value in self.labels.items():
+            measured[f"{name}_px"] = int(counts[value])
+            measured[f"{name}_mm2"] = round(int(counts[value]) * pixel_mm**2, 1) if pixel_mm else None
+        return {**data, "result": {**data.get("result", {}), **measured}}
+
+
+class CheckAreasd(Transform):
+    """Give a measured radiograph its ``status``, ``ok`` or ``warning``, and a ``message`` with the reasons.
+
+    Args:
+        plausible_percent: the least and the greatest share that any structure takes of the image without its borders.
+        plausible_ratio: the least and the greatest cardiothoracic ratio.
+        max_stray_percent: of a structure, outside its largest piece.
+    """
+
+    def __init__(
+        self,
+        model: ChestModel,
+        plausible_percent: Mapping[str, Sequence[float]],
+        plausible_ratio: Sequence[float],
+        max_stray_percent: float = 10,
+    ) -> None:
+        self.model, self.plausible_percent = model, plausible_percent
+        self.plausible_ratio, self.max_stray_percent = plausible_ratio, max_stray_percent
+
+    def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+        doubts, labels, result = [], self.model.labels, data["result"]
+        width, height = data["image"].meta["content_size"]
+        if min(width, height) < self.model.image_size:
+            doubts.append(f"{width}×{height} pixels are coarser than the {self.model.image_size} that the network sees")
+        for name in labels:
+            share, stray = 100 * result[f"{name}_px"] / (width * height), 100 * data.get("stray", {}).get(name, 0)
+            doubts += self._doubts_about(name, share, stray)
+        if labels.keys() >= SINGLE_LUNGS.keys():
+            left, right = (data["pred"].as_tensor() == labels[name] for name in SINGLE_LUNGS)
+            if lungs_are_swapped(left, right):
+                doubts.append("the left lung lies on the image's left")
+        least, greatest = self.plausible_ratio
+        if result[RATIO] is not None and not least <= result[RATIO] <= greatest:
+            doubts.append(f"the cardiothoracic ratio is outside the plausible {least} to {greatest}")
+        return {**data, "result": {"status": "warning" if doubts else "ok", "message": "; ".join(doubts), **result}}
+
+    def _doubts_about(self, name: str, share: float, stray: float) -> list[str]:
+        words, (least, greatest) = name.replace("_", " "), self.plausible_percent.get(name, (0, math.inf))
+        if not share:
+            return [f"the {words} was not found"]
+        if not least <= share <= greatest:
+            return [f"the {words} covers {share:.1f}% of the image, outside the plausible {least} to {greatest}%"]
+        if stray > self.max_stray_percent:
+            return [f"the {words} fell into pieces, and {stray:.0f}% of it was dropped"]
+        return []

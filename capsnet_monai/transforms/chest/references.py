@@ -1,0 +1,70 @@
+"""Read the labels of radiographs: PNG label maps, and the masks of SCR."""
+
+import math
+from collections.abc import Hashable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from monai.data import MetaTensor
+from monai.transforms import Transform
+from torch.nn import functional as F
+
+from capsnet_monai.errors import InputError
+from capsnet_monai.transforms.chest.loading import as_meta_tensor, read_picture
+
+# SCR's masks overlap, and a later one wins. A case is named by its mask of the heart.
+SCR_FOLDERS = ("left lung", "right lung", "left clavicle", "right clavicle", "heart")
+
+
+class LoadChestLabelsd(Transform):
+    """Replace the path ``label`` by its label map, at the size of the radiograph that is loaded under ``image_key``.
+
+    Args:
+        file_values: each structure's value in the label files. Of SCR's masks only these structures are read, so a
+            model without clavicles gets whole lungs.
+    """
+
+    def __init__(self, file_values: Mapping[str, int], image_key: str = "image") -> None:
+        self.file_values, self.image_key = file_values, image_key
+
+    def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+        path = Path(data["label"])
+        labels = read_chest_labels(path, self.file_values)
+        (width, height), size = labels.shape[1:], tuple(data[self.image_key].meta["spatial_shape"].tolist())
+        if not math.isclose(width / height, size[0] / size[1], rel_tol=0.01):
+            raise InputError(f"{path}: {width}×{height} pixels do not fit its image of {size[0]}×{size[1]}")
+        resized = F.interpolate(labels.as_tensor()[None], size, mode="nearest-exact")[0]
+        return {**data, "label": MetaTensor(resized).copy_meta_from(labels)}
+
+
+def read_chest_labels(path: Path, file_values: Mapping[str, int]) -> MetaTensor:
+    masks = scr_masks(path)
+    return as_meta_tensor(_merge(masks, file_values, path) if masks else _read_label_map(path), path)
+
+
+def scr_masks(label: Path) -> dict[str, Path]:
+    """Each structure's file if ``label`` is SCR's ``masks/heart/NAME.gif``, and otherwise nothing."""
+    if label.parts[-3:-1] != ("masks", SCR_FOLDERS[-1]) or label.suffix.lower() != ".gif":
+        return {}
+    return {folder.replace(" ", "_"): label.parents[1] / folder / label.name for folder in SCR_FOLDERS}
+
+
+def _merge(masks: Mapping[str, Path], file_values: Mapping[str, int], source: Path) -> np.ndarray:
+    size = read_picture(source, ("GIF",)).size
+    labels = np.zeros(size[::-1], np.float32)
+    for name, path in masks.items():
+        if name in file_values:
+            mask = read_picture(path, ("GIF",))
+            if mask.size != size:
+                raise InputError(f"{path}: its size is {mask.size}, but that of the heart's mask is {size}")
+            labels[np.asarray(mask.convert("L")) > 0] = file_values[name]
+    return labels
+
+
+def _read_label_map(path: Path) -> np.ndarray:
+    picture = read_picture(path, ("PNG",))
+    values = np.atleast_3d(picture)  # of a palette picture, its indices
+    if picture.mode.startswith("RGB") and np.ptp(values[..., :3], axis=2).any():
+        raise InputError(f"{path}: a label map holds one value a pixel, but this has colours")
+    return values[..., 0]
