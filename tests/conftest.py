@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from tests.phantoms import NO_AUGMENTATION, phantom, save, train, write_folder
+from tests.radiographs import train_chest, write_jsrt, write_radiographs
 
 
 @pytest.fixture(autouse=True)
@@ -38,3 +39,21 @@ def tiny_weights(tmp_path_factory, phantom_folder):
 @pytest.fixture
 def scan(tmp_path):
     return save(phantom(seed=9)[0], tmp_path / "in" / "scan.nii.gz")
+
+
+@pytest.fixture(scope="session")
+def radiograph_folder(tmp_path_factory):
+    return write_radiographs(tmp_path_factory.mktemp("radiographs"))
+
+
+@pytest.fixture(scope="session")
+def jsrt_folder(tmp_path_factory):
+    return write_jsrt(tmp_path_factory.mktemp("jsrt"))
+
+
+@pytest.fixture(scope="session")
+def tiny_chest_weights(tmp_path_factory, radiograph_folder):
+    """A tiny Matwo network that the chest bundle's train config has fitted to synthetic radiographs."""
+    run = tmp_path_factory.mktemp("tiny_chest") / "run"
+    assert train_chest(radiograph_folder, run, 200) == 0
+    return run / "model.pt"

@@ -26,7 +26,7 @@ def find_jsrt_pairs(folder: Path, section: str, training_fold: int) -> list[tupl
     if training_fold not in FOLDS or section not in ("training", "test"):
         raise InputError(f"JSRT has the folds 1 and 2, as training and test; got {training_fold!r} and {section!r}")
     fold = f"fold{training_fold if section == 'training' else sum(FOLDS) - training_fold}"
-    pairs = {}
+    pairs: dict[Path, Path] = {}
     for heart in hearts:
         if heart.parents[2].name == fold:
             matches = images[heart.stem.upper()]

@@ -152,6 +152,19 @@ class MatVecCapsNet(MatwoCapsNet):
         stem_stride: int = 1,
         matrix_std: float = MATRIX_STD,
     ) -> None:
-        shared = primary_types, stem_kernel_size, out_iterations, pose_shape
-        options = routing, regroup, fused, stem_stride, matrix_std
-        super().__init__(spatial_dims, in_channels, out_channels, layers, *shared, (1, appearance_size), *options)
+        super().__init__(
+            spatial_dims,
+            in_channels,
+            out_channels,
+            layers,
+            primary_types,
+            stem_kernel_size,
+            out_iterations,
+            pose_shape,
+            (1, appearance_size),
+            routing,
+            regroup,
+            fused,
+            stem_stride,
+            matrix_std,
+        )

@@ -64,7 +64,7 @@ def _merge(masks: Mapping[str, Path], file_values: Mapping[str, int], source: Pa
 
 def _read_label_map(path: Path) -> np.ndarray:
     picture = read_picture(path, ("PNG",))
-    values = np.atleast_3d(picture)  # of a palette picture, its indices
+    values = np.atleast_3d(np.asarray(picture))  # of a palette picture, its indices
     if picture.mode.startswith("RGB") and np.ptp(values[..., :3], axis=2).any():
         raise InputError(f"{path}: a label map holds one value a pixel, but this has colours")
     return values[..., 0]

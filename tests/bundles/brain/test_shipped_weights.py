@@ -19,7 +19,7 @@ from tests.phantoms import LABELS, command, dice, read_rows, reordered, save, vo
 
 ROOT = bundle_root("brain")
 WEIGHTS = ROOT / "models/model.pt"
-DEMO = Path(__file__).parents[2] / "demo/icbm152_t1.nii.gz"
+DEMO = Path(__file__).parents[3] / "demo/icbm152_t1.nii.gz"
 
 
 @pytest.fixture(scope="module")

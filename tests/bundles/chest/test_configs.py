@@ -1,0 +1,65 @@
+"""The bundle's configs agree with each other, with MONAI's rules and with the paper."""
+
+import json
+
+import pytest
+import torch
+
+from capsnet_monai import __version__
+from capsnet_monai.models import ChestModel
+from capsnet_monai.workflows import bundle_root, load_workflow
+from tests.radiographs import LABELS
+
+ROOT = bundle_root("chest")
+
+
+def parsed(key, *overlays, action="train"):
+    return load_workflow("chest", action, {}, overlays).parser.get_parsed_content(key)
+
+
+def test_both_configs_and_the_metadata_describe_the_shipped_model():
+    shipped = ChestModel.read(ROOT / "models/model.json")
+    assert parsed("model").to_dict() == parsed("model#default", action="inference").to_dict() == shipped.to_dict()
+    metadata = json.loads((ROOT / "configs/metadata.json").read_text())
+    output = metadata["network_data_format"]["outputs"]["pred"]
+    names = {name.replace(" ", "_"): int(value) for value, name in output["channel_def"].items()}
+    assert names == {"background": 0, **LABELS} == {"background": 0, **shipped.labels}
+    assert (output["num_channels"], output["spatial_shape"]) == (shipped.out_channels, [shipped.image_size] * 2)
+    assert metadata["version"] == metadata["required_packages_version"]["capsnet_monai"] == __version__
+
+
+@pytest.mark.parametrize("action", ["inference", "evaluate", "train"])
+def test_monai_finds_every_property_that_it_requires(action):
+    workflow = load_workflow("chest", action, {})
+    workflow.initialize()
+    assert workflow.check_properties() == []
+
+
+def test_validation_sees_a_radiograph_as_inference_does(radiograph_folder):
+    case = {key: str(radiograph_folder / f"{key}s/case0.png") for key in ("image", "label")}
+    validated = parsed("validate#preprocessing")(case)["image"]
+    torch.testing.assert_close(validated, parsed("preprocessing", action="inference")(case)["image"].as_tensor())
+
+
+@pytest.mark.parametrize(
+    ("overlay", "parameters", "loss"),
+    [
+        ("paper", 42_925, "SpreadLoss"),
+        ("paper_unet", 41_974, "CrossEntropyLoss"),
+        ("matvec_dual", 42_775, "SpreadLoss"),
+        ("matvec_dynamic", 42_775, "SpreadLoss"),
+        ("segcaps_softmax", 2_129_472, "WeightedSoftmaxLoss"),
+        ("segcaps_spread", 2_129_472, "SpreadLoss"),
+        ("segcaps_binary", 1_416_112, "WeightedBCELoss"),
+    ],
+)
+def test_the_overlays_give_the_rows_of_the_papers_table(overlay, parameters, loss):
+    assert sum(part.numel() for part in parsed("network_def", "paper", overlay).parameters()) == parameters
+    assert type(parsed("loss", "paper", overlay)).__name__ == loss
+
+
+def test_the_papers_recipe_has_adadelta_at_one_and_small_matrices():
+    optimizer = parsed("scheduler", "paper").optimizer
+    assert (type(optimizer), optimizer.param_groups[0]["lr"]) == (torch.optim.Adadelta, 1)
+    layer = parsed("network_def", "paper").layers[9]
+    assert [layer.pose.std().item(), layer.appearance.std().item()] == pytest.approx([0.01, 0.01], rel=0.1)
