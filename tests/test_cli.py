@@ -31,6 +31,13 @@ def test_a_wrong_flag_is_a_usage_error(flag):
         command("train", "brain", "--data=d", "--out=o", flag)
 
 
+@pytest.mark.parametrize(("task", "flag"), [("brain", "--training-fold=1"), ("chest", "--labels=freesurfer")])
+def test_the_other_tasks_flag_is_a_usage_error(task, flag, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        command("evaluate", task, "--data=d", "--out=o", flag)
+    assert f"{flag.split('=')[0]} is for the task" in capsys.readouterr().err
+
+
 def test_an_unknown_overlay_lists_the_known_ones(capsys):
     assert command("train", "brain", "--data=d", "--out=o", "--overlay=papers") == 1
     assert "paper, paper_unet, small_unet" in capsys.readouterr().err

@@ -7,6 +7,7 @@ from monai.losses import DiceLoss
 from capsnet_monai.losses import (
     ForgivingDiceBCELoss,
     ForgivingDiceLoss,
+    ScaledDiceCELoss,
     SpreadLoss,
     WeightedBCELoss,
     WeightedSoftmaxLoss,
@@ -100,6 +101,13 @@ def test_in_the_weighted_bce_one_foreground_voxel_counts_as_much_as_all_the_back
     background = -(math.log(0.95) + math.log(0.7) + math.log(0.3)) / 3
     loss = WeightedBCELoss()(LENGTHS, torch.tensor([[[0, 0, 0, 1]]]))
     assert loss.item() == pytest.approx((background - math.log(0.95)) / 2)
+
+
+def test_the_scaled_loss_is_only_the_entropy_for_scores_that_give_a_pixels_shares():
+    shares = torch.tensor([[[0.7, 0.2], [0.3, 0.8]]])
+    entropy = -(shares * shares.log()).sum(1).mean()
+    torch.testing.assert_close(ScaledDiceCELoss(4)(shares.log() / 4, shares), entropy)
+    assert ScaledDiceCELoss(4, lambda_ce=0)(shares.log(), shares) > 0.02
 
 
 def test_labels_without_to_onehot_y_are_refused():

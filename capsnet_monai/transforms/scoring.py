@@ -40,9 +40,10 @@ class ScoreStructuresd(Transform):
         return {**data, "scores": self.score(data["pred"], data["label"])}
 
     def _compare_all(
-        self, mask: Tensor, reference: Tensor, spacing: Sequence[float], source: str
+        self, mask: Tensor, reference: Tensor, spacing: Sequence[float], label_meta: Mapping[str, Any]
     ) -> dict[str, dict[str, float]]:
         if not reference.any():
+            source = label_meta.get("filename_or_obj", "the label")
             raise InputError(f"{source}: none of the structures lies within the scan")
         first, stop = generate_spatial_bounding_box(reference + mask, margin=1, allow_smaller=True)
         box = (slice(None), *map(slice, first, stop))
@@ -59,7 +60,7 @@ class ScoreVolumesd(ScoreStructuresd):
 
     def score(self, mask: MetaTensor, label: MetaTensor) -> dict[str, dict[str, float]]:
         reference = resample(label.as_tensor(), label.affine.numpy(), mask.affine.numpy(), mask.shape[1:], "nearest")
-        return self._compare_all(mask.as_tensor(), reference, mask.pixdim.tolist(), label.meta["filename_or_obj"])
+        return self._compare_all(mask.as_tensor(), reference, mask.pixdim.tolist(), label.meta)
 
 
 class ScoreAreasd(ScoreStructuresd):
@@ -73,7 +74,7 @@ class ScoreAreasd(ScoreStructuresd):
 
     def score(self, mask: MetaTensor, label: MetaTensor) -> dict[str, dict[str, float]]:
         found, true = mask.as_tensor().reshape(label.shape), label.as_tensor()
-        scores = self._compare_all(found, true, (1, 1), label.meta["filename_or_obj"])
+        scores = self._compare_all(found, true, (1, 1), label.meta)
         found_ratio, true_ratio = (cardiothoracic_ratio(labels, self.labels) for labels in (found, true))
         if found_ratio and true_ratio:
             error = found_ratio - true_ratio

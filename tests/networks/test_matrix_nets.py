@@ -41,6 +41,15 @@ def test_any_size_gives_the_product_of_the_two_norms_at_that_size(network, sides
     torch.testing.assert_close(scores, capsules[:, :, :16].norm(dim=2) * capsules[:, :, 16:].norm(dim=2))
 
 
+def test_a_strided_stem_gives_scores_that_are_interpolated_from_its_coarser_grid():
+    network, image = MatwoCapsNet(layers=SMALL, stem_stride=2, fused=False), torch.randn(1, 1, 9, 6)
+    capsules = network.poses(image)
+    coarse = capsules[:, :, :16].norm(dim=2) * capsules[:, :, 16:].norm(dim=2)
+    scores = torch.jit.script(network)(image)
+    assert (coarse.shape[2:], scores.shape[2:]) == ((5, 3), (9, 6))
+    torch.testing.assert_close(scores[:, :, 1, 0], 0.75 * coarse[:, :, 0, 0] + 0.25 * coarse[:, :, 1, 0])
+
+
 def test_gradients_are_finite_on_a_blank_image(network):
     network(image_for(network).zero_()).sum().backward()
     assert all(parameter.grad.isfinite().all() for parameter in network.parameters())

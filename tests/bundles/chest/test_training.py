@@ -72,7 +72,7 @@ def test_the_margin_rises_over_the_first_third_also_in_a_run_that_resumes(tmp_pa
         settings = {"dataset_dir": data, "output_dir": tmp_path / "run", "max_steps": steps}
         workflow = load_workflow("chest", "train", settings, ["paper", str(smaller)])
         workflow.initialize()
-        trainer = workflow.train_trainer
+        trainer = workflow.trainer
         trainer.add_event_handler(
             Events.ITERATION_COMPLETED, lambda engine: margins.append(engine.loss_function.margin)
         )
