@@ -85,7 +85,7 @@ def _add_labelled_data(command: argparse.ArgumentParser, overlay_help: str) -> N
         "--training-fold",
         type=int,
         choices=[1, 2],
-        help="chest: the fold of JSRT to train on; evaluate scores the other (default: 1)",
+        help="chest: the fold of JSRT that trains (default: 1); evaluate needs it, and scores the other",
     )
     command.add_argument(
         "--overlay",

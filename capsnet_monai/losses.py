@@ -132,7 +132,7 @@ class _VoxelLoss(_Loss):
                 f"The target has the shape {list(target.shape)} and the input {list(input.shape)}. "
                 "For a map of labels, set to_onehot_y."
             )
-        target = target.to(input.dtype)
+        target = target.to(torch.promote_types(input.dtype, torch.float32))  # a rare class's weight overflows float16
         if self.weighted:
             target = target * _inverse_frequencies(target)
         loss = (target * self.costs(input)).sum(1, keepdim=True)

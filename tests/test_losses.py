@@ -103,6 +103,13 @@ def test_in_the_weighted_bce_one_foreground_voxel_counts_as_much_as_all_the_back
     assert loss.item() == pytest.approx((background - math.log(0.95)) / 2)
 
 
+@pytest.mark.parametrize(("loss", "channels"), [(WeightedSoftmaxLoss(to_onehot_y=True), 2), (WeightedBCELoss(), 1)])
+def test_a_rare_class_does_not_overflow_half_precision(loss, channels):
+    target = torch.zeros(1, 1, 512, 512)
+    target[0, 0, 0, 0] = 1
+    assert loss(torch.full((1, channels, 512, 512), 0.5).half(), target).item() == pytest.approx(math.log(2), abs=1e-3)
+
+
 def test_the_scaled_loss_is_only_the_entropy_for_scores_that_give_a_pixels_shares():
     shares = torch.tensor([[[0.7, 0.2], [0.3, 0.8]]])
     entropy = -(shares * shares.log()).sum(1).mean()

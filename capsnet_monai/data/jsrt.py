@@ -5,24 +5,28 @@ from pathlib import Path
 
 from capsnet_monai.data.scans import files_under
 from capsnet_monai.errors import InputError
-from capsnet_monai.transforms.chest.references import scr_masks
+from capsnet_monai.transforms.chest.references import SCR_FOLDERS, scr_masks
 
 FOLDS = (1, 2)
 
 
-def find_jsrt_pairs(folder: Path, section: str, training_fold: int) -> list[tuple[Path, Path]]:
+def find_jsrt_pairs(folder: Path, section: str, training_fold: int | None) -> list[tuple[Path, Path]]:
     """Each image of a fold, and its mask of the heart. Images and folds may lie at any depth below the folder.
 
-    The section ``training`` is ``training_fold``, and ``test`` is the other. A folder with neither images nor masks
+    The section ``training`` is ``training_fold``, and ``test`` is the other. A folder that is not meant as JSRT
     gives nothing.
     """
     files = files_under(folder, (".img", ".gif"))
-    images, hearts = defaultdict(list), [path for path in files if scr_masks(path)]
+    # Any of a case's masks names it, so that one whose heart is missing fails and is not passed over.
+    named = {path.parents[1] / "heart" / path.name for path in files if path.parent.name in SCR_FOLDERS}
+    images, hearts = defaultdict(list), sorted(filter(scr_masks, named))
     for path in files:
         if path.suffix.lower() == ".img":
             images[path.stem.upper()].append(path)
-    if not images and not hearts:
+    if not hearts and (not images or (folder / "labels").is_dir()):
         return []
+    if training_fold is None:
+        raise InputError(f"{folder}: give the fold that the weights trained on (--training-fold); the other is scored")
     if training_fold not in FOLDS or section not in ("training", "test"):
         raise InputError(f"JSRT has the folds 1 and 2, as training and test; got {training_fold!r} and {section!r}")
     fold = f"fold{training_fold if section == 'training' else sum(FOLDS) - training_fold}"

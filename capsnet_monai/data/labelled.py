@@ -23,7 +23,7 @@ OWN_LAYOUTS = {
 
 
 def find_labelled_cases(
-    source: str | Path | None, task: str, section: str = "training", training_fold: int = 1
+    source: str | Path | None, task: str, section: str = "training", training_fold: int | None = 1
 ) -> list[Case]:
     """Each case's ``image``, ``label`` and ``subject``. A file that is missing is found out when it is read.
 
@@ -40,9 +40,7 @@ def find_labelled_cases(
         raise InputError(f"{path}: no such file or folder")
     if listing := find_list(path):  # before images/, which would mix the list's test cases into training
         cases = listed_cases(listing, section)
-    elif (
-        task == "chest" and not (path / "labels").is_dir() and (pairs := find_jsrt_pairs(path, section, training_fold))
-    ):
+    elif task == "chest" and (pairs := find_jsrt_pairs(path, section, training_fold)):
         cases = [_case(image, label, image.stem) for image, label in pairs]
     elif (path / "images").is_dir():
         cases = _paired(path, FORMATS[task])

@@ -36,4 +36,6 @@ def label_values(labels: Mapping[str, int], preset: str | Mapping[str, int] | No
     values = preset if isinstance(preset, Mapping) else PRESETS[preset]
     if unknown := [name for name in labels if name not in values]:
         raise InputError(f"the label preset {preset!r} has no value for {', '.join(unknown)}")
+    if len({values[name] for name in labels}) < len(labels):
+        raise InputError(f"the label preset {preset!r} gives several structures one value")
     return {name: values[name] for name in labels}

@@ -13,8 +13,7 @@ from capsnet_monai.data.labelled import Case
 from capsnet_monai.errors import InputError
 from capsnet_monai.files import as_path
 from capsnet_monai.models import BrainModel, ModelDescription, build_network
-from capsnet_monai.models.chest import SINGLE_LUNGS
-from capsnet_monai.transforms.chest.measuring import lungs_are_swapped
+from capsnet_monai.transforms.chest.measuring import require_lung_sides
 from capsnet_monai.weights import load_weights
 
 
@@ -80,8 +79,7 @@ class ChestTrainingCheck(TrainingCheck):
         found = {name for name, channel in channels.items() if channel.any()}
         if not found:
             raise InputError(f"{source}: it has none of the structures. The file may be empty or use other values")
-        if found >= SINGLE_LUNGS.keys() and lungs_are_swapped(channels["left_lung"], channels["right_lung"]):
-            raise InputError(f"{source}: the left lung lies on the image's left, but left is the patient's left")
+        require_lung_sides(channels, source)
         return found
 
 

@@ -3,6 +3,8 @@
 The backward pass computes a tile's votes again. ``networks.matrix_layers`` is the definition.
 """
 
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +14,12 @@ from capsnet_monai.kernels.algebra import add_transposed_product, dot, scale, ti
 from capsnet_monai.kernels.dual_routing import Routing, parent_of, route, route_backwards
 from capsnet_monai.kernels.lanes import LANES, inlined, moved, rows_of, zero
 
-compiled: Any = njit(nogil=True, cache=True, _nrt=False, error_model="numpy")  # type: ignore[call-overload]
+
+def compiled(function: Callable[..., Any]) -> Any:
+    kernel = njit(nogil=True, _nrt=False, error_model="numpy")(function)  # type: ignore[call-overload]
+    with suppress(RuntimeError):  # no folder can be written, so each process compiles for itself
+        kernel.enable_caching()
+    return kernel
 
 
 class Parameters(NamedTuple):

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 import torch
 from monai.networks.layers import Conv
 from torch import Tensor, nn
+from torch.autograd.forward_ad import unpack_dual
 from torch.nn import functional as F
 
 from capsnet_monai.kernels.matwo import fused_matwo_layer
@@ -167,7 +168,13 @@ class MatrixCapsules(nn.Module):
     def _can_fuse(self, children: Tensor) -> bool:
         suits = self.fused and self.spatial_dims == 2 and self.routing == "dual"
         recording = torch.jit.is_tracing() or torch.compiler.is_exporting()
-        return suits and not recording and children.is_cpu and children.dtype == self.kernel.dtype == torch.float32
+        inputs = children, self.kernel, self.pose, self.appearance, self.bias
+        # The kernel has no forward-mode derivative, and PyTorch would take that for a derivative of zero.
+        return (
+            suits
+            and not recording
+            and all(x.is_cpu and x.dtype == torch.float32 and unpack_dual(x).tangent is None for x in inputs)
+        )
 
     def _run_fused(self, children: Tensor) -> Tensor:
         parameters = self.kernel, F.normalize(self.pose, dim=-2), self.appearance, self.bias

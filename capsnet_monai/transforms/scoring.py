@@ -15,7 +15,7 @@ from torch import Tensor
 from capsnet_monai.errors import InputError
 from capsnet_monai.models import ModelDescription
 from capsnet_monai.transforms.brain.alignment import resample
-from capsnet_monai.transforms.chest.measuring import cardiothoracic_ratio
+from capsnet_monai.transforms.chest.measuring import cardiothoracic_ratio, require_lung_sides
 
 
 class ScoreStructuresd(Transform):
@@ -74,6 +74,8 @@ class ScoreAreasd(ScoreStructuresd):
 
     def score(self, mask: MetaTensor, label: MetaTensor) -> dict[str, dict[str, float]]:
         found, true = mask.as_tensor().reshape(label.shape), label.as_tensor()
+        channels = {name: true == value for name, value in self.labels.items()}
+        require_lung_sides(channels, label.meta.get("filename_or_obj", "the label"))
         scores = self._compare_all(found, true, (1, 1), label.meta)
         found_ratio, true_ratio = (cardiothoracic_ratio(labels, self.labels) for labels in (found, true))
         if found_ratio and true_ratio:

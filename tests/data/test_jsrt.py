@@ -16,9 +16,17 @@ def test_one_fold_trains_and_the_other_tests(jsrt_folder, section, training_fold
     assert cases[0]["label"] == str(jsrt_folder / f"scratch/fold{fold}/masks/heart/JPCLN00{fold}.gif")
 
 
-def test_the_images_may_be_in_a_folder_named_images(tmp_path):
-    image, _ = touch(tmp_path, "images/jpcln001.img", "fold1/masks/heart/JPCLN001.gif")
-    assert [case["image"] for case in find_labelled_cases(tmp_path, "chest")] == [str(image)]
+@pytest.mark.parametrize("label", ["fold1/masks/heart/A.gif", "labels/fold1/masks/heart/A.gif", "labels/a.png"])
+def test_the_files_may_be_sorted_into_images_and_labels(tmp_path, label):
+    paths = touch(tmp_path, "images/a.img", label)
+    [case] = find_labelled_cases(tmp_path, "chest")
+    assert [case["image"], case["label"]] == list(map(str, paths))
+
+
+def test_a_case_whose_heart_is_missing_is_still_listed(tmp_path):
+    touch(tmp_path, "A.IMG", "fold1/masks/left lung/A.gif", "fold1/masks/right lung/A.gif")
+    [case] = find_labelled_cases(tmp_path, "chest")
+    assert case["label"] == str(tmp_path / "fold1/masks/heart/A.gif")
 
 
 @pytest.mark.parametrize(

@@ -3,11 +3,14 @@
 import copy
 import random
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import pytest
 import torch
+from numba.core import caching
 
 from capsnet_monai.kernels.matwo import fused_matwo_layer
+from capsnet_monai.kernels.matwo_tiles import compiled, forward_rows
 from capsnet_monai.networks import MatrixCapsules, MatwoCapsNet, TransposedMatrixCapsules
 
 pytestmark = pytest.mark.slow
@@ -74,6 +77,20 @@ def test_the_whole_network_matches_the_plain_path():
         torch.cat([part.flatten() for part in values_and_gradients(net, image)]) for net in (fused, plain)
     )
     assert (ours - expected).norm() < 1e-3 * expected.norm()
+
+
+def test_a_forward_mode_derivative_matches_finite_differences():
+    layer, (children, direction) = MatrixCapsules(2, 2, 2), torch.randn(2, 1, 2, 41, 5, 5)
+    derivative = torch.func.jvp(layer, (children,), (direction,))[1]
+    ahead, behind = (layer.double()(children.double() + step * direction.double()) for step in (1e-7, -1e-7))
+    assert (derivative - (ahead - behind) / 2e-7).norm() < 1e-3 * derivative.norm()
+
+
+def test_kernels_are_cached_and_still_compile_where_no_cache_can_be_written(monkeypatch):
+    assert forward_rows.stats.cache_path
+    monkeypatch.setattr(caching._CacheLocator, "ensure_cache_path", Mock(side_effect=PermissionError))
+    double = compiled(lambda value: 2 * value)
+    assert (double(4), double.stats.cache_path) == (8, None)
 
 
 def test_torch_accepts_the_operator():

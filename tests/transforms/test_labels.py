@@ -1,7 +1,9 @@
+import pytest
 import torch
 from monai.data import MetaTensor
 
 from capsnet_monai.data import label_values
+from capsnet_monai.errors import InputError
 from capsnet_monai.transforms import MapLabelsd, ScoresToLabelsd
 from tests.phantoms import LABELS, tiny_model
 
@@ -10,6 +12,11 @@ def test_a_preset_maps_its_values_and_drops_all_others():
     mapping = MapLabelsd("label", tiny_model(), label_values(LABELS, "neuromorphometrics"))
     mapped = mapping({"label": MetaTensor([[4.0, 60, 58.9996, 48, 47, 1, 2, 207]])})["label"]
     assert mapped.tolist() == [[1, 2, 3, 4, 5, 0, 0, 0]]
+
+
+def test_a_preset_with_one_value_twice_is_refused():
+    with pytest.raises(InputError, match="several structures one value"):
+        label_values(LABELS, {**LABELS, "left_thalamus": 3})
 
 
 def test_the_highest_score_wins_if_it_passes_the_threshold():

@@ -5,8 +5,10 @@ import torch
 from monai.data import MetaTensor
 from monai.transforms import Orientation
 
-from capsnet_monai.transforms import ScoreVolumesd
+from capsnet_monai.errors import InputError
+from capsnet_monai.transforms import ScoreAreasd, ScoreVolumesd
 from tests.phantoms import tiny_model
+from tests.radiographs import chest_model, radiograph
 
 
 @pytest.mark.parametrize("label_order", ["RAS", "LIA"])
@@ -21,3 +23,9 @@ def test_metrics_of_boxes_worked_by_hand_on_slices_of_3_mm(label_order):
     assert list(scores["left_thalamus"].values()) == pytest.approx([0.8, 6, 50, 50])
     assert list(scores["right_thalamus"].values()) == pytest.approx([0, math.nan, -100, 100], nan_ok=True)
     assert all(map(math.isnan, scores["left_hippocampus"].values()))
+
+
+def test_a_reference_with_swapped_lungs_is_refused():
+    mask = MetaTensor(radiograph()[1].T[None])
+    with pytest.raises(InputError, match="the left lung lies on the image's left"):
+        ScoreAreasd(chest_model())({"pred": mask, "label": mask.flip(1)})

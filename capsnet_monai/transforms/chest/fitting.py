@@ -20,6 +20,8 @@ LEAST_SIDE = 16
 # A line is blank if this share of it, which leaves room for text, is within this share of the picture's contrast.
 BLANK_SHARE = 0.9
 BLANK_TOLERANCE = 0.01
+# Beyond a blank gap, a band under this share of the widest one is a block of text or a scale, not the chest.
+LEAST_BAND = 1 / 3
 
 
 class FitRadiographd(MapTransform, InvertibleTransform):
@@ -91,8 +93,13 @@ def _filled_lines(lines: np.ndarray, place: slice, tolerance: float) -> slice:
         return place
     samples = lines[:, :: 1 + lines.shape[1] // 256]
     even = np.abs(samples - np.median(samples, 1, keepdims=True)) <= tolerance
-    filled = place.start + np.flatnonzero(even.mean(1) < BLANK_SHARE)
-    return slice(int(filled[0]), int(filled[-1]) + 1) if filled.size else slice(0, 0)
+    filled = even.mean(1) < BLANK_SHARE
+    if not filled.any():
+        return slice(0, 0)
+    bands = place.start + np.flatnonzero(np.diff(filled, prepend=False, append=False)).reshape(-1, 2)
+    widths = bands[:, 1] - bands[:, 0]
+    wide = bands[widths >= LEAST_BAND * widths.max()]
+    return slice(int(wide[0, 0]), int(wide[-1, 1]))
 
 
 def _resize(channels: Tensor, size: Sequence[int]) -> Tensor:

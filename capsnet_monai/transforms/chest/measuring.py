@@ -8,6 +8,7 @@ import torch
 from monai.transforms import Transform
 from torch import Tensor
 
+from capsnet_monai.errors import InputError
 from capsnet_monai.models import ChestModel
 from capsnet_monai.models.chest import BOTH_LUNGS, SINGLE_LUNGS
 
@@ -30,6 +31,12 @@ def lungs_are_swapped(left: Tensor, right: Tensor) -> bool:
     x = torch.arange(left.shape[-2], device=left.device)
     left_x, right_x = ((lung.sum(-1) * x).sum() / lung.sum() for lung in (left, right))
     return bool(left_x < right_x)
+
+
+def require_lung_sides(channels: Mapping[str, Tensor], source: str) -> None:
+    """Refuse a label, given as a channel for each structure, that names the lungs by the image's sides."""
+    if channels.keys() >= SINGLE_LUNGS.keys() and lungs_are_swapped(channels["left_lung"], channels["right_lung"]):
+        raise InputError(f"{source}: the left lung lies on the image's left, but left is the patient's left")
 
 
 def _width(columns: Tensor) -> int:

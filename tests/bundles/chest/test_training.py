@@ -29,7 +29,9 @@ SMALL_VECTORS = {"layers": VECTOR_LAYERS, "stem_components": 8}
 def test_five_classes_are_learned_on_one_fold_of_jsrt_and_found_in_the_other(jsrt_folder, tmp_path):
     run, out = tmp_path / "run", tmp_path / "out"
     assert train_chest(jsrt_folder, run, 500, "--overlay", "clavicles", image_size=64, validation_fraction=0) == 0
-    assert command("evaluate", "chest", "--data", jsrt_folder, "--out", out, "--weights", run / "model.pt") == 0
+    evaluate = "evaluate", "chest", "--data", jsrt_folder, "--out", out, "--weights", run / "model.pt"
+    assert command(*evaluate) == 1  # a guess at the fold could score the training cases
+    assert command(*evaluate, "--training-fold", 1) == 0
     means = {row["structure"]: float(row["mean"]) for row in read_rows(out / "summary.csv") if row["metric"] == "dice"}
     assert list(means) == list(FIVE_LABELS)
     assert min(means.values()) > 0.88

@@ -20,8 +20,15 @@ def loaded(rows):
 def test_borders_of_any_grey_with_text_in_them_do_not_change_what_the_network_sees():
     framed = np.pad(np.pad(IMAGE, ((0, 30), (5, 0)), constant_values=0), ((20, 3), (40, 60)), constant_values=255)
     framed[4:12, 10:25] = 0
+    framed[30:130, 220:230] = np.arange(100)[:, None]  # a scale of greys
     plain, fitted = (FitRadiographd("image", MODEL)({"image": loaded(rows)})["image"] for rows in (IMAGE, framed))
     torch.testing.assert_close(fitted.as_tensor(), plain.as_tensor())
+
+
+def test_a_saturated_spine_does_not_cut_the_chest_in_two():
+    rows = IMAGE.copy()
+    rows[:, 60:75] = 255
+    assert FitRadiographd("image", MODEL)({"image": loaded(rows)})["image"].meta["content_size"] == [150, 100]
 
 
 def test_the_inverse_puts_each_pixel_back_and_gives_borders_zero():
