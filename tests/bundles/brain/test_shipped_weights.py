@@ -100,5 +100,5 @@ def test_a_freesurfer_brain_from_another_scanner_agrees_with_its_aseg_and_its_ra
         == 1
     )
     mask, aseg = voxels(tmp_path / "brainmask_seg.nii.gz"), voxels(case["label"])
-    assert min(dice(mask == value, aseg == value) for value in label_values(LABELS, "freesurfer").values()) > 0.65
+    assert min(dice(mask == value, aseg == value) for value in label_values(LABELS, "freesurfer").values()) > 0.7
     assert "strip the skull" in read_rows(tmp_path / "measurements.csv")[1]["message"]
