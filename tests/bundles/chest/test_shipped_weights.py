@@ -1,0 +1,98 @@
+"""The committed weights, on real radiographs."""
+
+import subprocess
+import sys
+
+import monai.bundle
+import numpy as np
+import pytest
+import torch
+from PIL import Image, ImageOps
+
+from capsnet_monai.data import find_labelled_cases
+from capsnet_monai.networks import MatrixCapsules
+from capsnet_monai.weights import load_weights
+from capsnet_monai.workflows import bundle_root, load_workflow
+from tests.phantoms import command, dice, read_rows
+from tests.radiographs import LABELS, pixels, radiograph, save_picture
+
+ROOT = bundle_root("chest")
+WEIGHTS = ROOT / "models/model.pt"
+
+
+@pytest.fixture(scope="module")
+def wingspan(real_data):
+    return real_data / "chest/wingspan/dataset.json"
+
+
+@pytest.fixture(scope="module")
+def case(wingspan):
+    return find_labelled_cases(wingspan, "chest", "training")[0]
+
+
+@pytest.fixture(scope="module")
+def means(wingspan, tmp_path_factory):
+    out = tmp_path_factory.mktemp("scores")
+    assert command("evaluate", "chest", "--data", wingspan, "--out", out) == 0
+    return {(row["structure"], row["metric"]): float(row["mean"]) for row in read_rows(out / "summary.csv")}
+
+
+@pytest.mark.parametrize("workflow_type", ["train", "inference"])
+def test_monai_bundle_load_returns_the_trained_network(workflow_type):
+    network = monai.bundle.load(ROOT.name, bundle_dir=ROOT.parent, workflow_type=workflow_type, device="cpu")
+    torch.testing.assert_close(network.state_dict(), torch.load(WEIGHTS))
+
+
+@pytest.mark.slow
+def test_monai_bundle_run_writes_the_commands_mask(tmp_path):
+    path = save_picture(radiograph(0, 300, 200)[0], tmp_path / "in/a.png")
+    assert command("chest", path.parent, "--out", tmp_path / "command") == 0
+    options = "--bundle_root", ROOT, "--config_file", ROOT / "configs/inference.json", "--dataset_dir", path.parent
+    subprocess.run(
+        [sys.executable, "-m", "monai.bundle", "run", *options, "--output_dir", "bundle"], cwd=tmp_path, check=True
+    )
+    assert pixels(tmp_path / "command/a_seg.png").any()
+    for name in ("a_seg.png", "measurements.csv"):
+        assert (tmp_path / "bundle" / name).read_bytes() == (tmp_path / "command" / name).read_bytes()
+
+
+@pytest.mark.slow
+def test_validation_dice_falls_without_routing(wingspan, tmp_path):
+    parser = load_workflow("chest", "train", {"dataset_dir": str(wingspan), "output_dir": str(tmp_path)}).parser
+    network, evaluator = parser.get_parsed_content("network"), parser.get_parsed_content("validate#evaluator")
+    load_weights(network, WEIGHTS)
+    evaluator.run()
+    routed = evaluator.state.metrics["dice"]
+    for layer in network.modules():
+        if isinstance(layer, MatrixCapsules):
+            layer.iterations = 1
+    evaluator.run()
+    assert evaluator.state.metrics["dice"] < routed - 0.01
+
+
+def test_the_mask_overlays_a_wide_colour_jpeg_with_uneven_borders(case, tmp_path):
+    def widened(path, resampling):
+        return ImageOps.expand(Image.open(path).resize((900, 620), resampling), (150, 0, 30, 70))
+
+    path = save_picture(widened(case["image"], Image.BICUBIC).convert("RGB"), tmp_path / "wide.jpg", quality=90)
+    assert command("chest", path, "--out", tmp_path) == 0
+    mask, truth = pixels(tmp_path / "wide_seg.png"), np.array(widened(case["label"], Image.NEAREST))
+    assert min(dice(mask == value, truth == value) for value in LABELS.values()) > 0.9
+
+
+@pytest.mark.slow
+def test_accuracy_on_the_wingspan_test_radiographs(means):
+    assert means["left_lung", "dice"] >= 0.95
+    assert means["right_lung", "dice"] >= 0.955
+    assert means["heart", "dice"] >= 0.92
+
+
+@pytest.mark.slow
+def test_the_ratio_is_no_worse_than_the_model_card_says(means):
+    assert round(means["heart", "absolute_ratio_error"], 3) <= 0.023
+
+
+@pytest.mark.slow
+@pytest.mark.xfail(strict=True, raises=AssertionError, reason="the shipped weights miss it; see their model card")
+def test_the_ratio_meets_its_target(means):
+    assert means["heart", "absolute_ratio_error"] <= 0.02
