@@ -2,6 +2,8 @@
 
 import csv
 import json
+import subprocess
+import sys
 
 import nibabel
 import numpy as np
@@ -123,6 +125,19 @@ def dice(first, second):
 def read_rows(path):
     with path.open(newline="", encoding="utf-8") as file:
         return list(csv.DictReader(file))
+
+
+def read_means(out):
+    """The means in an evaluation's summary, by structure and metric."""
+    return {(row["structure"], row["metric"]): float(row["mean"]) for row in read_rows(out / "summary.csv")}
+
+
+def run_bundle(root, inputs, output_dir, cwd):
+    """Run a bundle's inference through `python -m monai.bundle run`, in a process of its own."""
+    options = "--bundle_root", root, "--config_file", root / "configs/inference.json", "--dataset_dir", inputs
+    subprocess.run(
+        [sys.executable, "-m", "monai.bundle", "run", *options, "--output_dir", output_dir], cwd=cwd, check=True
+    )
 
 
 def command(*arguments):

@@ -1,11 +1,8 @@
 """The committed weights, on the demo's scan and on real data."""
 
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
-import monai.bundle
 import nibabel
 import numpy as np
 import pytest
@@ -15,7 +12,7 @@ from capsnet_monai.data import find_labelled_cases, label_values
 from capsnet_monai.networks import ConvCapsules
 from capsnet_monai.weights import load_weights
 from capsnet_monai.workflows import bundle_root, load_workflow
-from tests.phantoms import LABELS, command, dice, read_rows, reordered, save, voxels
+from tests.phantoms import LABELS, command, dice, read_means, read_rows, reordered, run_bundle, save, voxels
 
 ROOT = bundle_root("brain")
 WEIGHTS = ROOT / "models/model.pt"
@@ -43,12 +40,6 @@ def test_the_weights_are_small_and_their_routing_changes_the_result():
         assert dice(routed, network(crop) > 0.5) < 0.95
 
 
-@pytest.mark.parametrize("workflow_type", ["train", "inference"])
-def test_monai_bundle_load_returns_the_trained_network(workflow_type):
-    network = monai.bundle.load(ROOT.name, bundle_dir=ROOT.parent, workflow_type=workflow_type, device="cpu")
-    torch.testing.assert_close(network.state_dict(), torch.load(WEIGHTS))
-
-
 def test_the_demo_finds_each_structure_at_its_place_in_mni_space(demo_results):
     assert read_rows(demo_results / "measurements.csv")[0]["status"] == "ok"
     mask = nibabel.load(demo_results / "icbm152_t1_seg.nii.gz")
@@ -60,10 +51,7 @@ def test_the_demo_finds_each_structure_at_its_place_in_mni_space(demo_results):
 
 @pytest.mark.slow
 def test_monai_bundle_run_writes_the_commands_mask(demo_results, tmp_path):
-    options = "--bundle_root", ROOT, "--config_file", ROOT / "configs/inference.json", "--dataset_dir", DEMO.parent
-    subprocess.run(
-        [sys.executable, "-m", "monai.bundle", "run", *options, "--output_dir", "2024"], cwd=tmp_path, check=True
-    )
+    run_bundle(ROOT, DEMO.parent, "2024", cwd=tmp_path)
     for name in ("icbm152_t1_seg.nii.gz", "measurements.csv"):
         assert (tmp_path / "2024" / name).read_bytes() == (demo_results / name).read_bytes()
 
@@ -81,12 +69,10 @@ def test_a_lone_copy_of_the_weights_gives_the_same_mask_in_another_voxel_order(d
 def test_accuracy_on_the_miccai_2012_test_scans(real_data, tmp_path):
     data = real_data / "brain/miccai2012/dataset.json"
     assert command("evaluate", "brain", "--data", data, "--labels", "neuromorphometrics", "--out", tmp_path) == 0
-    means = {
-        row["structure"]: float(row["mean"]) for row in read_rows(tmp_path / "summary.csv") if row["metric"] == "dice"
-    }
-    assert means["third_ventricle"] >= 0.78
-    assert min(means["left_thalamus"], means["right_thalamus"]) >= 0.89
-    assert min(means["left_hippocampus"], means["right_hippocampus"]) >= 0.84
+    means = read_means(tmp_path)
+    assert means["third_ventricle", "dice"] >= 0.78
+    assert min(means["left_thalamus", "dice"], means["right_thalamus", "dice"]) >= 0.89
+    assert min(means["left_hippocampus", "dice"], means["right_hippocampus", "dice"]) >= 0.84
     assert [row["status"] for row in read_rows(tmp_path / "measurements.csv")] == ["ok"] * 10
 
 

@@ -61,5 +61,6 @@ def test_the_overlays_give_the_rows_of_the_papers_table(overlay, parameters, los
 def test_the_papers_recipe_has_adadelta_at_one_and_small_matrices():
     optimizer = parsed("scheduler", "paper").optimizer
     assert (type(optimizer), optimizer.param_groups[0]["lr"]) == (torch.optim.Adadelta, 1)
+    assert optimizer.param_groups[0]["weight_decay"] == 0
     layer = parsed("network_def", "paper").layers[9]
     assert [layer.pose.std().item(), layer.appearance.std().item()] == pytest.approx([0.01, 0.01], rel=0.1)

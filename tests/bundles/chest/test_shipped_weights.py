@@ -1,19 +1,14 @@
 """The committed weights, on real radiographs."""
 
-import subprocess
-import sys
-
-import monai.bundle
 import numpy as np
 import pytest
-import torch
 from PIL import Image, ImageOps
 
 from capsnet_monai.data import find_labelled_cases
 from capsnet_monai.networks import MatrixCapsules
 from capsnet_monai.weights import load_weights
 from capsnet_monai.workflows import bundle_root, load_workflow
-from tests.phantoms import command, dice, read_rows
+from tests.phantoms import command, dice, read_means, run_bundle
 from tests.radiographs import LABELS, pixels, radiograph, save_picture
 
 ROOT = bundle_root("chest")
@@ -34,23 +29,14 @@ def case(wingspan):
 def means(wingspan, tmp_path_factory):
     out = tmp_path_factory.mktemp("scores")
     assert command("evaluate", "chest", "--data", wingspan, "--out", out) == 0
-    return {(row["structure"], row["metric"]): float(row["mean"]) for row in read_rows(out / "summary.csv")}
-
-
-@pytest.mark.parametrize("workflow_type", ["train", "inference"])
-def test_monai_bundle_load_returns_the_trained_network(workflow_type):
-    network = monai.bundle.load(ROOT.name, bundle_dir=ROOT.parent, workflow_type=workflow_type, device="cpu")
-    torch.testing.assert_close(network.state_dict(), torch.load(WEIGHTS))
+    return read_means(out)
 
 
 @pytest.mark.slow
 def test_monai_bundle_run_writes_the_commands_mask(tmp_path):
     path = save_picture(radiograph(0, 300, 200)[0], tmp_path / "in/a.png")
     assert command("chest", path.parent, "--out", tmp_path / "command") == 0
-    options = "--bundle_root", ROOT, "--config_file", ROOT / "configs/inference.json", "--dataset_dir", path.parent
-    subprocess.run(
-        [sys.executable, "-m", "monai.bundle", "run", *options, "--output_dir", "bundle"], cwd=tmp_path, check=True
-    )
+    run_bundle(ROOT, path.parent, "bundle", cwd=tmp_path)
     assert pixels(tmp_path / "command/a_seg.png").any()
     for name in ("a_seg.png", "measurements.csv"):
         assert (tmp_path / "bundle" / name).read_bytes() == (tmp_path / "command" / name).read_bytes()

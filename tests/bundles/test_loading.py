@@ -1,0 +1,13 @@
+import monai.bundle
+import pytest
+import torch
+
+from capsnet_monai.workflows import bundle_root
+
+
+@pytest.mark.parametrize("task", ["brain", "chest"])
+@pytest.mark.parametrize("workflow_type", ["train", "inference"])
+def test_monai_bundle_load_returns_the_trained_network(task, workflow_type):
+    root = bundle_root(task)
+    network = monai.bundle.load(root.name, bundle_dir=root.parent, workflow_type=workflow_type, device="cpu")
+    torch.testing.assert_close(network.state_dict(), torch.load(root / "models/model.pt"))
