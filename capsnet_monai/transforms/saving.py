@@ -21,7 +21,8 @@ from capsnet_monai.transforms.labels import relabel
 class SaveMaskd(SaveImaged):
     """Write ``pred`` as NAME and the ``ending``, never leaving half a file under that name.
 
-    NAME is the case's ``name``, or else its image's. This is a ``SaveImaged`` so that MONAI Label leaves it out.
+    NAME is the case's ``name``, or else its image's. The path joins the case's list ``outputs``. This is a
+    ``SaveImaged`` so that MONAI Label leaves it out.
     """
 
     ending: str
@@ -36,9 +37,10 @@ class SaveMaskd(SaveImaged):
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         mask = data["pred"]
         name = data.get("name") or without_extension(Path(mask.meta["filename_or_obj"])).name
-        with replacing(self.output_dir / (name + self.ending)) as partial:
+        path = self.output_dir / (name + self.ending)
+        with replacing(path) as partial:
             self.write(mask, partial)
-        return dict(data)
+        return {**data, "outputs": [*data.get("outputs", []), str(path)]}
 
 
 class SavePngMaskd(SaveMaskd):
