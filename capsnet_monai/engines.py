@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -11,15 +12,19 @@ from monai.inferers import Inferer
 from torch import nn
 
 from capsnet_monai.errors import InputError, case_failure
+from capsnet_monai.records import Records
+from capsnet_monai.reporting.overlays import as_data_url
+from capsnet_monai.reporting.views import View
 
 
 class CaseEvaluator(Evaluator):
-    """Segment one case an iteration, and go on after a case that fails in loading, inference or writing.
+    """Segment one case an iteration, and go on after a case that fails in loading, inference, writing or drawing.
 
     ``state.output`` is the case after postprocessing. Its ``result`` holds at least a ``status`` and a ``message``.
 
     Args:
         val_data_loader: yields lists of one case of a :class:`TolerantDataset`.
+        records: where each finished case is noted, with the overlay that ``view`` draws.
     """
 
     def __init__(
@@ -29,16 +34,20 @@ class CaseEvaluator(Evaluator):
         network: nn.Module,
         inferer: Inferer,
         postprocessing: Callable[[dict[str, Any]], dict[str, Any]],
+        records: Records,
+        view: View,
         val_handlers: Sequence[Any] | None = None,
     ) -> None:
         super().__init__(device, val_data_loader, val_handlers=val_handlers, decollate=False)
         self.network, self.inferer, self.postprocessing = network, inferer, postprocessing
+        self.records, self.view = records, view
         self.failures = 0
 
     def run(self, global_epoch: int = 1) -> None:  # type: ignore[override]
         if not self.state.epoch_length:
             raise InputError("no input: set dataset_dir")
         self.failures = 0
+        self.records.remove_leftovers(self.data_loader.dataset.data)  # type: ignore[union-attr]
         super().run(global_epoch)
 
     def exit_if_failed(self) -> None:
@@ -48,12 +57,22 @@ class CaseEvaluator(Evaluator):
 
     def _iteration(self, engine: Any, batchdata: Any) -> dict[str, Any]:
         [case] = batchdata
-        if "result" not in case:
+        if not case.get("kept"):
             try:
+                case = self._segment(case)
+            except Exception as error:
+                case = {"input": case["input"], "found": case["found"], "result": case_failure(case["input"], error)}
+        self.failures += case["result"]["status"] == "failed"
+        return dict(case)
+
+    def _segment(self, case: dict[str, Any]) -> dict[str, Any]:
+        with self.records.renewing(case["found"]) as outputs:
+            if "image" in case:
                 with self.mode(self.network):
                     scores = self.inferer(case["image"][None].to(self.state.device), self.network)
                 case = self.postprocessing({**case, "pred": scores[0].cpu()})
-            except Exception as error:
-                case = {"input": case["input"], "result": case_failure(case["input"], error)}
-        self.failures += case["result"]["status"] == "failed"
-        return dict(case)
+                outputs += map(Path, case.get("outputs", []))
+            if case["result"]["status"] == "failed":
+                raise InputError(case["result"]["message"])
+            self.records.write(case, outputs, as_data_url(self.view.draw(case)))
+        return case

@@ -10,10 +10,12 @@ from ignite.engine import Engine, Events
 from tqdm import tqdm
 
 from capsnet_monai import __version__
+from capsnet_monai.console import tell
 from capsnet_monai.files import as_path, sha256
 from capsnet_monai.models import ModelDescription
+from capsnet_monai.records import Records
 from capsnet_monai.reporting.colours import write_colour_tables
-from capsnet_monai.reporting.page import as_data_url, write_report
+from capsnet_monai.reporting.page import write_report
 from capsnet_monai.reporting.tables import write_table
 from capsnet_monai.reporting.views import View
 
@@ -33,10 +35,10 @@ class ColourTableWriter:
 
 
 class ResultsWriter:
-    """Print a line for each failed or doubtful case, and write measurements.csv and report.html."""
+    """Show progress, print a line for each failed or doubtful case, and write measurements.csv and report.html."""
 
-    def __init__(self, output_dir: str | Path, view: View, weights: str | Path) -> None:
-        self.output_dir, self.view, self.weights = as_path(output_dir), view, as_path(weights)
+    def __init__(self, records: Records, view: View, weights: str | Path) -> None:
+        self.records, self.output_dir, self.view, self.weights = records, records.output_dir, view, as_path(weights)
 
     def attach(self, engine: Engine) -> None:
         engine.add_event_handler(Events.STARTED, self._start)
@@ -51,13 +53,11 @@ class ResultsWriter:
         self.bar = tqdm(desc="Segmenting", total=engine.state.epoch_length, unit="scan", disable=None, leave=False)
 
     def _record(self, case: Any) -> None:
-        row = {"input": case["input"], **case["result"], **self.provenance}
+        row = {key: case.get(key) for key in ("input", "found", "kept")} | case["result"] | self.provenance
         if row["status"] == "failed":
-            tqdm.write(f"failed: {row['message']}", sys.stderr)
-        else:
-            row["overlay"] = as_data_url(self.view.draw(case))
+            tell(f"failed: {row['message']}")
         if row["status"] == "warning":
-            tqdm.write(f"warning: {row['input']}: {row['message']}", sys.stderr)
+            tell(f"warning: {row['input']}: {row['message']}")
         self.rows.append(row)
         self.bar.update()
 
@@ -65,7 +65,9 @@ class ResultsWriter:
         self.bar.close()
         columns = ["input", "status", "message", *self.view.columns, *self.provenance]
         write_table(self.output_dir / "measurements.csv", columns, self.rows)
-        report = self.output_dir.absolute() / "report.html"
-        write_report(report, self.rows, self.view)
+        report = self.output_dir / "report.html"
+        write_report(report, self.rows, self.view, lambda row: self.records.overlay(row["found"]))
         done = sum(row["status"] != "failed" for row in self.rows)
-        print(f"Segmented {done} of {len(self.rows)}. Report: {report}")
+        kept = sum(bool(row["kept"]) for row in self.rows)
+        earlier = f" ({kept} kept from an earlier run)" if kept else ""
+        tell(f"Segmented {done} of {len(self.rows)}{earlier}. Report: {report}", sys.stdout)

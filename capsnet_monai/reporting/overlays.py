@@ -1,5 +1,8 @@
 """A picture of a 2D mask on its image."""
 
+import base64
+import io
+
 import numpy as np
 from PIL import Image, ImageDraw
 from scipy import ndimage
@@ -25,3 +28,9 @@ def draw_overlay(grey: np.ndarray, labels: np.ndarray, sides: str, height: int, 
     for letter, x in zip(sides, (12, picture.width - 12), strict=True):
         ImageDraw.Draw(picture).text((x, 14), letter, anchor="mm", font_size=16, stroke_width=2, stroke_fill="black")
     return picture
+
+
+def as_data_url(picture: Image.Image) -> str:
+    encoded = io.BytesIO()
+    picture.save(encoded, "JPEG", quality=85, subsampling=0)
+    return "data:image/jpeg;base64," + base64.b64encode(encoded.getvalue()).decode()

@@ -29,7 +29,7 @@ def segment(tiny_weights, out):
 def test_a_scan_gives_a_mask_a_row_colour_tables_and_a_report(segment, scan, out, tiny_weights):
     assert segment(scan) == 0
     files = {"scan_seg.nii.gz", "measurements.csv", "labels.ctbl", "labels_lut.txt", "report.html"}
-    assert {path.name for path in out.iterdir()} == files
+    assert {path.name for path in out.iterdir()} == {*files, ".capsnet_monai"}
     mask = voxels(out / "scan_seg.nii.gz")
     assert mask.dtype == np.uint8
     [row] = read_rows(out / "measurements.csv")

@@ -1,0 +1,149 @@
+"""What an output folder remembers of each case, so that a rerun does only what is missing or stale."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from capsnet_monai.console import tell
+from capsnet_monai.errors import InputError
+from capsnet_monai.files import as_path, read_json, remove_leftovers, sha256, write_text
+from capsnet_monai.fingerprints import checksum
+from capsnet_monai.formats import FORMATS
+
+Case = Mapping[str, Any]
+
+FIELDS = {"fingerprint": str, "source": str, "outputs": dict, "result": dict, "overlay": str}
+OUTDATED = ".outdated"
+
+
+class Records:
+    """A file for each finished case: what it was made from, its outputs' checksums, its result and its overlay.
+
+    A record is written after the outputs, so a case that was cut short has none that fits.
+
+    Args:
+        fingerprint: of the run's weights and settings.
+        keep_finished: if false, every case counts as stale.
+    """
+
+    def __init__(self, output_dir: str | Path, task: str, fingerprint: str, keep_finished: bool = True) -> None:
+        self.output_dir = as_path(output_dir).absolute()
+        self.folder = self.output_dir / ".capsnet_monai"
+        self.mask_ending = FORMATS[task].mask_ending
+        self.fingerprint, self.keep_finished = fingerprint, keep_finished
+
+    def current_result(self, found: Case) -> dict[str, Any] | None:
+        """The recorded result of a case as it was found, unless it is missing or stale."""
+        record = self._read(found) if self.keep_finished else {}
+        with suppress(OSError):
+            if (
+                record.get("fingerprint") == self.fingerprint
+                and all(sha256(self.output_dir / name) == written for name, written in record["outputs"].items())
+                and record["source"] == _source_checksum(found)
+            ):
+                return dict(record["result"])
+        return None
+
+    def overlay(self, found: Case) -> str:
+        return str(self._read(found).get("overlay", ""))
+
+    def remove_leftovers(self, cases: Iterable[Case]) -> None:
+        for folder in {self.output_dir, self.folder, *((self.output_dir / case["name"]).parent for case in cases)}:
+            remove_leftovers(folder)
+
+    @contextmanager
+    def renewing(self, found: Case) -> Iterator[list[Path]]:
+        """Guard the writing of a case's outputs, whose paths go into the yielded list.
+
+        What the user may have changed is moved out of the way first. Afterwards, files of ours that do not belong to a
+        finished case gain the ending ``OUTDATED``.
+        """
+        recorded = self._read(found).get("outputs", {})
+        names = {found["name"] + self.mask_ending, *recorded}
+        moved = {name: self._set_aside(name, recorded.get(name)) for name in names}
+        outputs: list[Path] = []
+        try:
+            yield outputs
+        except Exception:
+            self._outdate(names | set(map(self._relative, outputs)))
+            raise
+        else:
+            self._outdate(names - set(map(self._relative, outputs)))
+            for path in outputs:
+                with suppress(OSError):
+                    Path(f"{path}{OUTDATED}").unlink()
+        finally:
+            for name, copy in moved.items():
+                if copy:
+                    _settle(self.output_dir / name, copy)
+
+    def write(self, case: Case, outputs: Iterable[Path], overlay: str) -> None:
+        """Record a finished case of a :class:`TolerantDataset`."""
+        source = _source_checksum(case["found"])  # only now, so that a huge file is refused without being read
+        if case["stamps"] != stamps(case["found"]):
+            raise InputError(f"{case['input']}: it changed while it was being segmented")
+        record = {
+            "fingerprint": self.fingerprint,
+            "source": source,
+            "outputs": {self._relative(path): sha256(path) for path in outputs},
+            "result": case["result"],
+            "overlay": overlay,
+        }
+        write_text(self._path(case["found"]), json.dumps(record, default=lambda number: number.tolist()))
+
+    def _path(self, found: Case) -> Path:
+        return self.folder / f"{checksum(found['name'] + self.mask_ending)[:32]}.json"
+
+    def _read(self, found: Case) -> dict[str, Any]:
+        """A record that is absent or damaged is empty."""
+        with suppress(InputError):
+            record = read_json(self._path(found))
+            if isinstance(record, dict) and all(isinstance(record.get(key), kind) for key, kind in FIELDS.items()):
+                inside = not any(Path(name).anchor or ".." in Path(name).parts for name in record["outputs"])
+                return record if inside and record["result"].get("status") in ("ok", "warning") else {}
+        return {}
+
+    def _relative(self, path: Path) -> str:
+        return Path(os.path.relpath(path, self.output_dir)).as_posix()
+
+    def _set_aside(self, name: str, written: str | None) -> Path | None:
+        path = self.output_dir / name
+        if not path.is_file() or (content := sha256(path)) == written:
+            return None
+        copy = self.output_dir / "set_aside" / content[:12] / name
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        return path.replace(copy)
+
+    def _outdate(self, names: Iterable[str]) -> None:
+        # A new name in the same folder needs no room on a full disk.
+        for path in (self.output_dir / name for name in names):
+            if path.is_file():
+                path.replace(f"{path}{OUTDATED}")
+
+
+def stamps(found: Case) -> list[tuple[int, int]]:
+    """The size and time of each input file that exists."""
+    return [(status.st_size, status.st_mtime_ns) for status in map(os.stat, filter(os.path.exists, _files(found)))]
+
+
+def _files(found: Case) -> list[Path]:
+    return [Path(file) for file in found.get("files") or [found["image"]]]
+
+
+def _source_checksum(found: Case) -> str:
+    """Of the files' names and content, but not of their folder, and of whatever else was noted about the case."""
+    notes = {key: value for key, value in found.items() if key not in ("image", "files")}
+    return checksum([notes, [(file.name, sha256(file)) for file in _files(found)]])
+
+
+def _settle(path: Path, copy: Path) -> None:
+    """Drop a file that was set aside if we have just written the same, as after a kill before its record."""
+    if path.is_file() and sha256(path) == sha256(copy):
+        copy.unlink()
+        with suppress(OSError):
+            os.removedirs(copy.parent)
+    else:
+        tell(f"warning: {path} may hold changes of yours, and was moved to {copy}")
