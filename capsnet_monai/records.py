@@ -47,8 +47,8 @@ class Records:
                 return dict(record["result"])
         return None
 
-    def overlay(self, found: Case) -> str:
-        return str(self._read(found).get("overlay", ""))
+    def overlay(self, named: Case) -> str:
+        return str(self._read(named).get("overlay", ""))
 
     def remove_leftovers(self, cases: Iterable[Case]) -> None:
         for folder in {self.output_dir, self.folder, *((self.output_dir / case["name"]).parent for case in cases)}:

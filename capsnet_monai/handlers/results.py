@@ -50,10 +50,12 @@ class ResultsWriter:
         TemporaryFile(dir=self.output_dir).close()  # a folder that cannot be written to stops the run at once
         self.provenance = {"version": __version__, "weights_sha256": sha256(self.weights)}
         self.rows: list[dict[str, Any]] = []
+        self.kept = 0
         self.bar = tqdm(desc="Segmenting", total=engine.state.epoch_length, unit="scan", disable=None, leave=False)
 
     def _record(self, case: Any) -> None:
-        row = {key: case.get(key) for key in ("input", "found", "kept")} | case["result"] | self.provenance
+        row = {"input": case["input"], "name": case["found"]["name"], **case["result"], **self.provenance}
+        self.kept += case.get("kept", False)
         if row["status"] == "failed":
             tell(f"failed: {row['message']}")
         if row["status"] == "warning":
@@ -66,8 +68,7 @@ class ResultsWriter:
         columns = ["input", "status", "message", *self.view.columns, *self.provenance]
         write_table(self.output_dir / "measurements.csv", columns, self.rows)
         report = self.output_dir / "report.html"
-        write_report(report, self.rows, self.view, lambda row: self.records.overlay(row["found"]))
+        write_report(report, self.rows, self.view, self.records.overlay)
         done = sum(row["status"] != "failed" for row in self.rows)
-        kept = sum(bool(row["kept"]) for row in self.rows)
-        earlier = f" ({kept} kept from an earlier run)" if kept else ""
+        earlier = f" ({self.kept} kept from an earlier run)" if self.kept else ""
         tell(f"Segmented {done} of {len(self.rows)}{earlier}. Report: {report}", sys.stdout)

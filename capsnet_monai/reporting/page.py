@@ -7,19 +7,37 @@ from typing import Any
 from jinja2 import Environment, PackageLoader
 
 from capsnet_monai.files import write_text
+from capsnet_monai.reporting.cohort import BINS, Distribution
 from capsnet_monai.reporting.colours import colour_of
 from capsnet_monai.reporting.views import View
+
+Row = Mapping[str, Any]
 
 STATUSES_WORST_FIRST = ("failed", "warning", "ok")
 
 
-def write_report(
-    path: Path, rows: Sequence[Mapping[str, Any]], view: View, overlay_of: Callable[[Mapping[str, Any]], str]
-) -> None:
-    """Write the rows of measurements.csv, each with its ``overlay`` if it has one, doubtful cases first."""
-    template = Environment(loader=PackageLoader(__package__), autoescape=True).get_template("report.html")
-    page = template.generate(
-        rows=sorted(rows, key=lambda row: STATUSES_WORST_FIRST.index(row["status"])),
+def write_report(path: Path, rows: Sequence[Row], view: View, overlay_of: Callable[[Row], str]) -> None:
+    """Write the rows of measurements.csv, each with a ``name``: failed cases first, then warnings, then outliers.
+
+    Args:
+        overlay_of: gives a row's picture as a data URL. The page is streamed, so only one is in memory at a time.
+    """
+    cases: list[dict[str, Any]] = [{"row": row, "figures": view.figures(row)} for row in rows]
+    cohort = {
+        measure: Distribution(values)
+        for measure in view.measures
+        if (values := [case["figures"][measure] for case in cases if measure in case["figures"]])
+    }
+    for case in cases:
+        case["outliers"] = {
+            measure: side for measure, value in case["figures"].items() if (side := cohort[measure].outlier(value))
+        }
+    cases.sort(key=lambda case: (STATUSES_WORST_FIRST.index(case["row"]["status"]), not case["outliers"]))
+    environment = Environment(loader=PackageLoader(__package__), autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    page = environment.get_template("report.html").generate(
+        cases=cases,
+        cohort=cohort,
+        bins=BINS,
         counts={status: sum(row["status"] == status for row in rows) for status in STATUSES_WORST_FIRST},
         colours={name: colour_of(value) for name, value in view.labels.items()},
         view=view,

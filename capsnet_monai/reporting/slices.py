@@ -2,7 +2,7 @@
 
 import numpy as np
 from monai.data import MetaTensor
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from capsnet_monai.reporting.overlays import draw_overlay
 from capsnet_monai.transforms.brain.alignment import resample
@@ -10,14 +10,14 @@ from capsnet_monai.transforms.brain.alignment import resample
 HEIGHT = 300
 FILL_OPACITY = 0.25
 # The axis that each view looks along, and the sides at its left and right edges.
-VIEWS = ((2, "LR"), (1, "LR"), (0, "PA"))
+VIEWS = {"axial": (2, "LR"), "coronal": (1, "LR"), "sagittal": (0, "PA")}
 
 
 def draw_slices(image: MetaTensor, mask: MetaTensor) -> Image.Image:
     """Axial, coronal and sagittal slices side by side, each where it shows most structures.
 
     Args:
-        image: aligned, so with RAS axes and cubic voxels.
+        image: aligned, so with cubic voxels along the brain's own right, anterior and superior.
         mask: on any grid.
     """
     voxels = image.as_tensor()[0].numpy()
@@ -25,10 +25,11 @@ def draw_slices(image: MetaTensor, mask: MetaTensor) -> Image.Image:
     aligned_labels = labels[0].numpy().astype(np.uint8)
     grey = np.interp(voxels, [voxels.min(), np.percentile(voxels, 99.5)], [0, 235]).astype(np.uint8)
     panels = []
-    for axis, sides in VIEWS:
+    for caption, (axis, sides) in VIEWS.items():
         index = _best_slice(aligned_labels, axis)
         plane, plane_labels = (np.rot90(volume.take(index, axis)) for volume in (grey, aligned_labels))
         panel = draw_overlay(plane, plane_labels, sides, HEIGHT, FILL_OPACITY)
+        ImageDraw.Draw(panel).text((6, HEIGHT - 6), caption, anchor="ld", font_size=13, stroke_width=2, stroke_fill=0)
         panels.append(np.pad(np.array(panel), ((0, 0), (2, 2), (0, 0))))
     return Image.fromarray(np.hstack(panels))
 
