@@ -1,6 +1,10 @@
+import os
+import subprocess
+import sys
+
 import pytest
 
-from capsnet_monai.files import read_json, replacing
+from capsnet_monai.files import read_json, remove_leftovers, replacing, write_text
 
 
 def test_a_failed_write_keeps_the_old_file_and_leaves_nothing_else(tmp_path):
@@ -21,3 +25,20 @@ def test_a_failed_write_keeps_the_old_file_and_leaves_nothing_else(tmp_path):
 def test_json_is_read_as_windows_saves_it(tmp_path, encoding):
     (tmp_path / "list.json").write_text('{\r\n"name": "Zoë"}', encoding)
     assert read_json(tmp_path / "list.json") == {"name": "Zoë"}
+
+
+def test_a_name_of_the_greatest_length_can_be_written(tmp_path):
+    path = tmp_path / ("é" * 125 + "a.csv")
+    write_text(path, iter(["a", "b"]))
+    assert path.read_text() == "ab"
+
+
+@pytest.mark.skipif(os.name != "posix", reason="Windows goes by whether the file is open")
+def test_leftovers_go_unless_their_writer_still_runs(tmp_path):
+    ended = subprocess.Popen([sys.executable, "-c", ""])
+    ended.wait()
+    staying = {f".partial-{os.getppid()}-a.png", ".partial-notes", "a.png"}
+    for name in (*staying, f".partial-{ended.pid}-a.png"):
+        (tmp_path / name).touch()
+    remove_leftovers(tmp_path)
+    assert {path.name for path in tmp_path.iterdir()} == staying
