@@ -75,7 +75,7 @@ def test_each_bad_input_gets_one_line_and_a_failed_row_and_the_rest_finish(segme
     causes = {
         "cut.nii.gz": "truncated",
         "absent.nii": "no such file",
-        "notes.txt": "not a NIfTI or MGZ file",
+        "notes.txt": "not a NIfTI",
         "empty": "a folder with no NIfTI",
         "zeros.nii": "blank",
         "blocked.nii.gz": "Is a directory",

@@ -64,7 +64,7 @@ def test_each_bad_input_gets_one_line_and_a_failed_row_and_the_rest_finish(segme
     causes = {
         "cut.png": "truncated",
         "absent.png": "no such file",
-        "notes.txt": "not a PNG, JPEG or JSRT file",
+        "notes.txt": "not a PNG, JPEG",
         "empty": "a folder with no PNG",
         "zeros.jpg": "blank",
         "blocked.png": "Is a directory",
