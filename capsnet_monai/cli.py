@@ -23,19 +23,18 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    brain = _add_command(
-        commands, "brain", "Segment the third ventricle, thalami and hippocampi of skull-stripped T1 scans."
-    )
-    brain.add_argument(
-        "dataset_dir", metavar="INPUT", nargs="+", type=Path, help="NIfTI or MGZ files, or folders of them"
+    brain = _add_command(commands, "brain", "Segment the third ventricle, thalami and hippocampi of T1 scans.")
+    _add_inputs(
+        brain, "NIfTI, MGZ, NRRD or MetaImage files, DICOM series, or folders of them, also BIDS or FreeSurfer's"
     )
     brain.add_argument("--freesurfer-ids", action="store_true", help="write 14, 10, 49, 17, 53 in place of 1 to 5")
+    brain.add_argument(
+        "--n4", action="store_true", default=None, help="correct the bias field with ITK's N4, which is slower"
+    )
     brain.set_defaults(task="brain", action="inference")
 
     chest = _add_command(commands, "chest", "Segment the lungs and the heart of frontal chest radiographs.")
-    chest.add_argument(
-        "dataset_dir", metavar="INPUT", nargs="+", type=Path, help="PNG, JPEG or JSRT .IMG files, or folders of them"
-    )
+    _add_inputs(chest, "PNG, JPEG, TIFF, BMP, DICOM, 2D NIfTI or JSRT .IMG files, or folders of them")
     chest.set_defaults(task="chest", action="inference")
 
     train = _add_command(
@@ -68,6 +67,13 @@ def _add_command(
     command.add_argument("--device", help="such as cpu or cuda:1 (default: a CUDA GPU if there is one)")
     command.add_argument("--traceback", action="store_true", help="show where an error that ends the run arose")
     return command
+
+
+def _add_inputs(command: argparse.ArgumentParser, inputs_help: str) -> None:
+    command.add_argument("dataset_dir", metavar="INPUT", nargs="+", type=Path, help=inputs_help)
+    command.add_argument(
+        "--dicom-seg", action="store_true", help="for DICOM input, also write a DICOM Segmentation (needs highdicom)"
+    )
 
 
 def _add_labelled_data(command: argparse.ArgumentParser, overlay_help: str) -> None:

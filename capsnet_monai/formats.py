@@ -37,13 +37,45 @@ def _png_software(path: Path) -> object:
         return picture.info.get("Software")
 
 
-VOLUMES = Formats("NIfTI or MGZ", (".nii.gz", ".nii", ".mgz", ".mgh"), "_seg.nii.gz", _nifti_description)
-RADIOGRAPHS = Formats("PNG, JPEG or JSRT", (".png", ".jpg", ".jpeg", ".img"), "_seg.png", _png_software)
+def _dicom_description(path: Path) -> object:
+    import pydicom
+
+    return pydicom.dcmread(path, stop_before_pixels=True).get("ContentDescription")
+
+
+NIFTI_ENDINGS = (".nii.gz", ".nii")
+PAIR_ENDINGS = (".hdr", ".img", ".hdr.gz", ".img.gz")
+MGH_ENDINGS = (".mgz", ".mgh", ".mgh.gz")
+NRRD_ENDINGS = (".nrrd", ".nhdr")
+META_ENDINGS = (".mha", ".mhd")
+PICTURE_ENDINGS = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
+DICOM_ENDINGS = (".dcm", ".dicom", ".dic", ".ima")  # DICOM is also known by its content, under any name
+
+VOLUMES = Formats(
+    "NIfTI, MGZ, NRRD, MetaImage or DICOM",
+    NIFTI_ENDINGS + PAIR_ENDINGS + MGH_ENDINGS + NRRD_ENDINGS + META_ENDINGS,
+    "_seg.nii.gz",
+    _nifti_description,
+)
+RADIOGRAPHS = Formats(
+    "PNG, JPEG, TIFF, BMP, DICOM, NIfTI or JSRT",
+    PICTURE_ENDINGS + NIFTI_ENDINGS + PAIR_ENDINGS,
+    "_seg.png",
+    _png_software,
+)
+SEGMENTATIONS = Formats("DICOM", DICOM_ENDINGS, "_seg.dcm", _dicom_description)
 FORMATS = {"brain": VOLUMES, "chest": RADIOGRAPHS}
+MASK_ENDINGS = (VOLUMES.mask_ending, RADIOGRAPHS.mask_ending, SEGMENTATIONS.mask_ending)
+
+
+def has_ending(path: Path, endings: tuple[str, ...]) -> bool:
+    return path.name.lower().endswith(endings)
 
 
 def without_extension(path: Path) -> Path:
-    ending = next((ending for ending in VOLUMES.extensions if path.name.lower().endswith(ending)), path.suffix)
+    """Only a format's ending is one: a DICOM file's name is often a number with dots."""
+    endings = VOLUMES.extensions + PICTURE_ENDINGS + DICOM_ENDINGS
+    ending = next((ending for ending in endings if has_ending(path, (ending,))), "")
     return path.with_name(path.name[: len(path.name) - len(ending)] or path.name)
 
 
@@ -52,5 +84,6 @@ def require_file(path: Path, formats: Formats) -> None:
         raise InputError(f"{path}: a folder with no {formats.name} file in it")
     if not path.is_file():
         raise InputError(f"{path}: no such file")
-    if not path.name.lower().endswith(formats.extensions):
-        raise InputError(f"{path}: not a {formats.name} file; the name must end in {', '.join(formats.extensions)}")
+    if not has_ending(path, formats.extensions):
+        endings = ", ".join(formats.extensions)
+        raise InputError(f"{path}: not a {formats.name} file; unless it is DICOM, the name must end in {endings}")

@@ -12,6 +12,7 @@ from monai.transforms import Compose
 from capsnet_monai import __version__
 from capsnet_monai.errors import InputError
 from capsnet_monai.files import as_path
+from capsnet_monai.readers.choice import source_files
 from capsnet_monai.transforms.chest.references import scr_masks
 from capsnet_monai.weights import read_tensors, write_tensors
 
@@ -32,7 +33,8 @@ class CachedCases(PersistentDataset):
 
     def _cachecheck(self, item_transformed: Mapping[str, Any]) -> dict[str, Any]:
         files = {key: str(item_transformed[key]) for key in ("image", "label")}
-        sources = filter(os.path.exists, [*files.values(), *map(str, scr_masks(Path(files["label"])).values())])
+        parts = [part for file in files.values() for part in source_files(Path(file))]
+        sources = filter(os.path.exists, [*parts, *scr_masks(Path(files["label"])).values()])
         stamps = [(stat.st_size, stat.st_mtime_ns) for stat in map(os.stat, sources)]
         key = pickle_hashing(repr((files, stamps, self.transform_hash, __version__))).decode()
         path = self.folder / f"{key}.pt"

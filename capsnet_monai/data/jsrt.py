@@ -3,8 +3,8 @@
 from collections import defaultdict
 from pathlib import Path
 
-from capsnet_monai.data.scans import files_under
 from capsnet_monai.errors import InputError
+from capsnet_monai.folders import files_under
 from capsnet_monai.transforms.chest.references import SCR_FOLDERS, scr_masks
 
 FOLDS = (1, 2)

@@ -7,10 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from capsnet_monai.data.jsrt import find_jsrt_pairs
-from capsnet_monai.data.scans import files_under, output_names, scans_under
+from capsnet_monai.data.layouts import FREESURFER_TEMPLATES
+from capsnet_monai.data.scans import as_cases, name_below, scans_among
+from capsnet_monai.data.sources import source_at, sources_among
 from capsnet_monai.errors import InputError
 from capsnet_monai.files import as_path, read_json
-from capsnet_monai.formats import FORMATS, Formats, without_extension
+from capsnet_monai.folders import files_under
+from capsnet_monai.formats import FORMATS, without_extension
 
 Case = dict[str, str]
 
@@ -43,7 +46,7 @@ def find_labelled_cases(
     elif task == "chest" and (pairs := find_jsrt_pairs(path, section, training_fold)):
         cases = [_case(image, label, image.stem) for image, label in pairs]
     elif (path / "images").is_dir():
-        cases = _paired(path, FORMATS[task])
+        cases = _paired(path, task)
     else:
         cases = _freesurfer(path) if task == "brain" else []
     if not cases:
@@ -79,19 +82,21 @@ def _stated_subject(entry: Mapping[str, Any]) -> str:
     return "" if entry.get("subject") is None else str(entry["subject"]).strip()
 
 
-def _paired(folder: Path, formats: Formats) -> list[Case]:
+def _paired(folder: Path, task: str) -> list[Case]:
     if not (folder / "labels").is_dir():
         raise InputError(f"{folder}: it has images/ but no labels/")
     labels: dict[Path, list[Path]] = {}
-    for path in files_under(folder / "labels", formats.extensions):
-        labels.setdefault(without_extension(path.relative_to(folder / "labels")), []).append(path)
+    for label in sources_among(files_under(folder / "labels"), task):
+        labels.setdefault(name_below(folder / "labels", label), []).append(label.image)
     cases = []
-    for image in scans_under(folder / "images", formats):
-        relative = image.relative_to(folder / "images")
-        matches = labels.get(without_extension(relative), [folder / "labels" / relative])
+    for scan in scans_among(files_under(folder / "images"), task):
+        image, relative = scan.image, scan.image.relative_to(folder / "images")
+        matches = labels.get(name_below(folder / "images", scan), [folder / "labels" / relative])
         if len(matches) > 1:
             raise InputError(f"{image}: several label files have its name: {', '.join(map(str, matches))}")
-        cases.append(_case(image, matches[0], _subject_in(relative)))
+        # A folder may hold several series, and any file of one names it.
+        image = scan.files[0] if image.is_dir() and scan.stem != image else image
+        cases.append(_case(image, matches[0], _subject_in(relative if relative.name else Path(scan.stem.name))))
     return cases
 
 
@@ -101,7 +106,7 @@ def _freesurfer(folder: Path) -> list[Case]:
         _case(subject / "mri/brainmask.mgz", subject / "mri/aseg.mgz", _subject_in(Path(subject.name), subject.name))
         for subject in subjects
         # FreeSurfer links its templates into every subjects folder.
-        if (subject / "mri/brainmask.mgz").exists() and not subject.name.startswith(("fsaverage", "."))
+        if (subject / "mri/brainmask.mgz").exists() and not subject.name.startswith((*FREESURFER_TEMPLATES, "."))
     ]
 
 
@@ -117,11 +122,11 @@ def _subject_in(path: Path, otherwise: str | None = None) -> str:
     return otherwise or without_extension(path).as_posix()
 
 
-def name_cases(cases: Sequence[Case], output_dir: str | Path, task: str) -> list[Case]:
-    """Add the ``name`` of each case's output: its path below the folder that all the images share."""
+def name_cases(cases: Sequence[Case], output_dir: str | Path, task: str) -> list[dict[str, Any]]:
+    """Add each image's ``files``, and its output's ``name``: its path below the folder that all the images share."""
     if not cases:
         return []
-    images = [Path(os.path.abspath(case["image"])) for case in cases]
-    common = os.path.commonpath([image.parent for image in images])
-    names = output_names(images, [image.relative_to(common) for image in images], as_path(output_dir), FORMATS[task])
-    return [{**case, "name": name} for case, name in zip(cases, names, strict=True)]
+    sources = [source_at(Path(os.path.abspath(case["image"])), task) for case in cases]
+    common = Path(os.path.commonpath([source.image.parent for source in sources]))
+    named = as_cases(sources, [name_below(common, source) for source in sources], as_path(output_dir), FORMATS[task])
+    return [{**case, **found} for case, found in zip(cases, named, strict=True)]

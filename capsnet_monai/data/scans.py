@@ -4,90 +4,103 @@ import os
 import sys
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 from monai.utils import ensure_tuple
 
+from capsnet_monai.data.layouts import brain_files_under
+from capsnet_monai.data.sources import Source, distinct, sources_among
 from capsnet_monai.errors import InputError
 from capsnet_monai.files import as_path
-from capsnet_monai.formats import FORMATS, Formats, without_extension
+from capsnet_monai.folders import files_in, files_under
+from capsnet_monai.formats import FORMATS, MASK_ENDINGS, SEGMENTATIONS, Formats
+from capsnet_monai.readers.dicom.headers import is_dicom
 
 
 def find_scans(
     inputs: str | Path | Sequence[str | Path] | None, output_dir: str | Path, task: str
-) -> list[dict[str, str]]:
-    """One case for each file given and each scan under a folder given: its ``image``, and its output's ``name``.
+) -> list[dict[str, Any]]:
+    """One case for each file given and each scan under a folder given.
 
-    A file that is missing or unreadable is a case too, and fails later on its own. Under a folder, files whose names
-    end as the task's masks do are taken for earlier results and left out.
+    A case has its ``image`` (a file, or a DICOM series' folder), the ``files`` that it is read from, and its output's
+    ``name``. A file that is missing or unreadable is a case too, and fails later on its own. Under a folder, files
+    whose names end as masks do are taken for earlier results and left out.
     """
     if inputs is None:  # MONAI's bundle tools build the dataset without setting dataset_dir
         return []
-    formats = FORMATS[task]
-    names: dict[Path, Path] = {}
-    for given in map(as_path, ensure_tuple(inputs)):
+    series_in = cache(_series_in)  # a shell's * names every slice
+    names: dict[Source, Path] = {}
+    for given in map(_absolute, map(as_path, ensure_tuple(inputs))):
         if given.is_dir():
-            found = scans_under(given, formats)
+            found = scans_among(brain_files_under(given) if task == "brain" else files_under(given), task)
             # A folder without scans stays in the list, so that it gets a failed row and does not vanish.
-            for path in found or [given]:
-                names.setdefault(_absolute(path), path.relative_to(given) if found else Path("folder"))
+            for source in found or [Source(given, (), given / "folder")]:
+                names.setdefault(source, name_below(given, source))
         else:
-            names.setdefault(_absolute(given), Path(given.name))
-    if all(path.is_dir() for path in names):
-        folders = ", ".join(map(str, names))
-        raise InputError(f"{folders}: no scans found; their names must end in {', '.join(formats.extensions)}")
-    unique = output_names(list(names), list(names.values()), as_path(output_dir), formats)
-    return [{"image": str(path), "name": name} for path, name in zip(names, unique, strict=True)]
+            series = series_in(given.parent).get(given) if task == "brain" and is_dicom(given) else None
+            source = series or Source.at(given)
+            names.setdefault(source, Path(source.stem.name))
+    sources, formats = distinct(names), FORMATS[task]
+    if not any(source.files for source in sources):
+        raise InputError(
+            f"{', '.join(str(source.image) for source in sources)}: no scans found; expected DICOM images, or names "
+            f"that end in {', '.join(formats.extensions)}" + ("; in a BIDS tree, T1w images" if task == "brain" else "")
+        )
+    return as_cases(sources, [names[source] for source in sources], as_path(output_dir), formats)
 
 
-def scans_under(folder: Path, formats: Formats) -> list[Path]:
-    return [path for path in files_under(folder, formats.extensions) if not path.name.endswith(formats.mask_ending)]
+def scans_among(files: Sequence[Path], task: str) -> list[Source]:
+    return sources_among([path for path in files if not path.name.endswith(MASK_ENDINGS)], task)
 
 
-def files_under(folder: Path, extensions: tuple[str, ...]) -> list[Path]:
-    """The files of those kinds at any depth, without hidden ones. Linked folders are followed, each once."""
-    found, seen = [], set()
-    for parent, folders, files in os.walk(folder, onerror=_refuse_folder, followlinks=True):
-        real = os.path.realpath(parent)
-        folders[:] = [] if real in seen else sorted(name for name in folders if not name.startswith("."))
-        if real not in seen:
-            found += [Path(parent, name) for name in files if name[0] != "." and name.lower().endswith(extensions)]
-        seen.add(real)
-    return sorted(found)
+def name_below(folder: Path, source: Source) -> Path:
+    return source.stem.relative_to(folder) if folder in source.stem.parents else Path(source.stem.name)
 
 
-def _refuse_folder(error: OSError) -> None:
-    raise InputError(f"{error.filename}: cannot be listed ({error.strerror})")
+def as_cases(
+    sources: Sequence[Source], wanted: Sequence[Path], output_dir: Path, formats: Formats
+) -> list[dict[str, Any]]:
+    """Cases whose names differ from each other, and whose masks replace no input and no one else's image.
 
-
-def output_names(paths: Sequence[Path], relative: Sequence[Path], output_dir: Path, formats: Formats) -> list[str]:
-    """Names under ``output_dir`` that differ from each other, and whose masks replace no input and no one else's image.
-
-    A name is the ``relative`` path without its extension. Equal names get the folders in which their files differ,
-    then the extension, then a number. Case is ignored, as on macOS and Windows.
+    Equal ``wanted`` names get the folders in which their files differ, then the extension, then a number. Case is
+    ignored, as on macOS and Windows.
     """
-    names = [without_extension(path) for path in relative]
+    names, stems = list(wanted), [source.stem for source in sources]
     for group in _clashes(names):
-        common = os.path.commonpath([paths[index].parent for index in group])
-        if any(paths[index].parent != Path(common) for index in group):
+        common = os.path.commonpath([stems[index].parent for index in group])
+        if any(stems[index].parent != Path(common) for index in group):
             for index in group:
-                names[index] = without_extension(paths[index].relative_to(common))
+                names[index] = stems[index].relative_to(common)
     for group in _clashes(names):
         for index in group:
-            names[index] = names[index].with_name(paths[index].name.replace(".", "_"))
-    taken = {os.path.realpath(path).casefold() for path in paths}
-    return [_claim(name.as_posix(), output_dir, formats, taken) for name in names]
+            if not sources[index].image.is_dir():
+                names[index] = names[index].with_name(sources[index].image.name.replace(".", "_"))
+    taken = {os.path.realpath(path).casefold() for source in sources for path in source.files}
+    cases = []
+    for source, name in zip(sources, names, strict=True):
+        outputs = [formats, SEGMENTATIONS] if any(map(is_dicom, source.files[:1])) else [formats]
+        unique = _claim(name.as_posix(), output_dir, outputs, taken)
+        cases.append({"image": str(source.image), "name": unique, "files": list(map(str, source.files))})
+    return cases
 
 
-def _claim(name: str, output_dir: Path, formats: Formats, taken: set[str]) -> str:
+def _series_in(folder: Path) -> dict[Path, Source]:
+    """The series of each slice in the folder."""
+    sources = sources_among(list(filter(is_dicom, files_in(folder))), "brain")
+    return {path: source for source in sources if len(source.files) > 1 for path in source.files}
+
+
+def _claim(name: str, output_dir: Path, outputs: Sequence[Formats], taken: set[str]) -> str:
     candidate, number = name, 1
     while True:
-        mask = output_dir / (candidate + formats.mask_ending)
-        place = os.path.realpath(mask).casefold()
-        if formats.is_foreign_image(mask):
-            print(f"warning: {mask} is not a mask of this program and is kept; ours gets a number", file=sys.stderr)
-        elif place not in taken:
-            taken.add(place)
+        masks = {output_dir / (candidate + formats.mask_ending): formats for formats in outputs}
+        places = {os.path.realpath(mask).casefold() for mask in masks}
+        if foreign := next((mask for mask, formats in masks.items() if formats.is_foreign_image(mask)), None):
+            print(f"warning: {foreign} is not a mask of this program and is kept; ours gets a number", file=sys.stderr)
+        elif taken.isdisjoint(places):
+            taken.update(places)
             return candidate
         number += 1
         candidate = f"{name}_{number}"
@@ -102,4 +115,6 @@ def _clashes(names: Sequence[Path]) -> list[list[int]]:
 
 def _absolute(path: Path) -> Path:
     """The path as the user knows it: links stay, unless a ".." depends on where they lead."""
+    if path.name == "..":
+        return path.resolve()
     return path.parent.resolve() / path.name if ".." in path.parts else path.absolute()

@@ -15,6 +15,7 @@ from PIL.PngImagePlugin import PngInfo
 from capsnet_monai.files import as_path, replacing
 from capsnet_monai.formats import MASK_STAMP, RADIOGRAPHS, VOLUMES, without_extension
 from capsnet_monai.models import ModelDescription
+from capsnet_monai.readers.content import MM_PER_UNIT
 from capsnet_monai.transforms.labels import relabel
 
 
@@ -55,7 +56,7 @@ class SavePngMaskd(SaveMaskd):
 
 
 class SaveNiftiMaskd(SaveMaskd):
-    """Write uint8 with the input's affine.
+    """Write uint8 with the input's affine, in the input's unit.
 
     Args:
         file_values: the value to write for each structure.
@@ -68,10 +69,11 @@ class SaveNiftiMaskd(SaveMaskd):
         self.values = {value: file_values[name] for name, value in model.labels.items()}
 
     def write(self, mask: MetaTensor, path: Path) -> None:
-        affine, space = mask.affine.numpy(), mask.meta["space_code"] or "aligned"
+        space, unit = mask.meta["space_code"] or "aligned", mask.meta.get("spatial_unit", "mm")
+        affine = np.diag([*[1 / MM_PER_UNIT[unit]] * 3, 1]) @ mask.affine.numpy()
         image = nibabel.Nifti1Image(relabel(mask.as_tensor(), self.values)[0].numpy().astype(np.uint8), affine)
         image.set_qform(affine, space)
         image.set_sform(affine, space)
-        image.header.set_xyzt_units("mm")
+        image.header.set_xyzt_units(unit)
         image.header["descrip"] = MASK_STAMP
         image.to_filename(path)

@@ -4,6 +4,7 @@ from monai.transforms import Compose, EnsureTyped
 from capsnet_monai.data import CachedCases, find_labelled_cases
 from capsnet_monai.transforms import LoadVolumed, MapLabelsd
 from tests.phantoms import LABELS, phantom, save, tiny_model, write_folder
+from tests.volumes import whole_numbers
 
 
 def test_a_case_is_preprocessed_again_only_if_its_file_its_settings_or_its_entry_changed(tmp_path):
@@ -25,3 +26,12 @@ def test_a_case_is_preprocessed_again_only_if_its_file_its_settings_or_its_entry
     label = phantom()[1]
     save(nibabel.Nifti1Image(label.dataobj.clip(0, 2), label.affine), tmp_path / "labels/case0.nii.gz")
     assert values() == [0, 1, 2]
+
+
+def test_a_change_to_the_second_file_of_a_pair_is_noticed(tmp_path):
+    header = save(whole_numbers(), tmp_path / "a.hdr")
+    chain = Compose([LoadVolumed("image"), EnsureTyped("image", track_meta=False)])
+    cases = CachedCases([{"image": header, "label": header}], chain, tmp_path / "cache")
+    assert cases[0]["image"].any()
+    (tmp_path / "a.img").write_bytes(bytes(10**6))
+    assert not cases[0]["image"].any()

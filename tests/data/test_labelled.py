@@ -1,8 +1,10 @@
 import pytest
 
-from capsnet_monai.data import find_labelled_cases
+from capsnet_monai.data import find_labelled_cases, name_cases
 from capsnet_monai.errors import InputError
+from capsnet_monai.transforms import LoadVolumed
 from tests.phantoms import touch, write_json
+from tests.volumes import assert_same_scan, whole_numbers, write_volume
 
 
 def subjects(source, section="training"):
@@ -56,3 +58,15 @@ def test_incomplete_data_is_refused_with_the_cause(tmp_path, files, listed, mess
         write_json(tmp_path / "dataset.json", {"training": listed})
     with pytest.raises(InputError, match=message):
         find_labelled_cases(tmp_path, "brain")
+
+
+def test_a_folder_pairs_images_and_labels_of_any_format(tmp_path):
+    scans = [whole_numbers().slicer[10:16, 20:25, start : start + 5] for start in (10, 20)]
+    for pair in ("a", "a.nrrd"), ("b.hdr", "b.hdr"), ("c.dcm", "c.mhd"):
+        for scan, kind, name in zip(scans, ("images", "labels"), pair, strict=True):
+            write_volume(scan, tmp_path / kind / name)
+    cases = name_cases(find_labelled_cases(tmp_path, "brain"), "out", "brain")
+    assert [(case["name"], len(case["files"])) for case in cases] == [("a", 5), ("b", 2), ("c", 1)]
+    for case in map(LoadVolumed(["image", "label"]), cases):
+        assert_same_scan(case["image"], scans[0])
+        assert_same_scan(case["label"], scans[1])

@@ -1,4 +1,4 @@
-"""Read the labels of radiographs: PNG label maps, and the masks of SCR."""
+"""Read the labels of radiographs: label maps, and the masks of SCR."""
 
 import math
 from collections.abc import Hashable, Mapping
@@ -11,7 +11,10 @@ from monai.transforms import Transform
 from torch.nn import functional as F
 
 from capsnet_monai.errors import InputError
-from capsnet_monai.transforms.chest.loading import as_meta_tensor, read_picture
+from capsnet_monai.formats import NIFTI_ENDINGS, PAIR_ENDINGS, has_ending
+from capsnet_monai.readers.choice import load_radiograph
+from capsnet_monai.readers.pictures import read_picture
+from capsnet_monai.transforms.chest.loading import as_meta_tensor
 
 # SCR's masks overlap, and a later one wins. A case is named by its mask of the heart.
 SCR_FOLDERS = ("left lung", "right lung", "left clavicle", "right clavicle", "heart")
@@ -63,7 +66,9 @@ def _merge(masks: Mapping[str, Path], file_values: Mapping[str, int], source: Pa
 
 
 def _read_label_map(path: Path) -> np.ndarray:
-    picture = read_picture(path, ("PNG",))
+    if has_ending(path, NIFTI_ENDINGS + PAIR_ENDINGS):
+        return load_radiograph(path).rows
+    picture = read_picture(path, ("PNG", "TIFF", "BMP"))
     values = np.atleast_3d(np.asarray(picture))  # of a palette picture, its indices
     if picture.mode.startswith("RGB") and np.ptp(values[..., :3], axis=2).any():
         raise InputError(f"{path}: a label map holds one value a pixel, but this has colours")

@@ -1,12 +1,10 @@
-import struct
-import zlib
-
 import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
 from capsnet_monai.errors import InputError
 from capsnet_monai.transforms.chest.loading import read_radiograph
+from tests.pngs import png_that_claims
 from tests.radiographs import FIVE_LABELS, radiograph, save_picture, write_jsrt_image
 
 ROWS = radiograph(width=40, height=30)[0]
@@ -43,13 +41,6 @@ def test_a_jsrt_image_has_bright_bones_and_a_pixel_size(tmp_path):
     assert image.meta["pixel_mm"] == 0.175
 
 
-def png_that_claims(width, height):
-    def chunk(content):
-        return struct.pack(">I", len(content) - 4) + content + struct.pack(">I", zlib.crc32(content))
-
-    return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR" + struct.pack(">IIBxxxx", width, height, 8)) + chunk(b"IDAT")
-
-
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
@@ -58,7 +49,8 @@ def png_that_claims(width, height):
         ("a.png", lambda: png_that_claims(16385, 30), "limit of 16384"),
         ("a.png", lambda: png_that_claims(10000, 10000), "limit of 16384"),
         ("a.png", lambda: png_that_claims(90000, 90000), "limit of 16384"),
-        ("a.dcm", lambda: b"DICM", "the name must end in .png"),
+        ("a.dcm", lambda: b"DICM", "its content is not DICOM"),
+        ("a.gif", lambda: b"GIF", "the name must end in .png"),
         ("a.img", lambda: bytes(100), "has 8388608 bytes, but this has 100"),
         ("a.img", lambda: np.full(2048**2, 2000, "<u2").tobytes(), "may have been swapped"),
     ],

@@ -1,0 +1,52 @@
+"""Pick the T1 scans in BIDS trees and FreeSurfer subjects folders, which also hold masks and other contrasts."""
+
+import re
+from pathlib import Path
+
+from capsnet_monai.folders import walk
+from capsnet_monai.formats import without_extension
+
+# The whole head comes first, as in any other input. All but the last two are on the grid of FreeSurfer's own results.
+FREESURFER_T1S = ("orig", "nu", "T1", "brainmask", "norm", "brain", "rawavg", "orig/001")
+FREESURFER_TEMPLATES = ("fsaverage", "cvs_avg35", "lh.EC_average", "rh.EC_average", "V1_average")
+BIDS_NAME = re.compile(r"sub-[A-Za-z0-9+]+_")
+BIDS_DATATYPES = ("anat", "dwi", "fmap", "func", "perf", "pet", "swi")
+BIDS_EXTRAS = ("code", "derivatives", "sourcedata", "stimuli")
+
+
+def brain_files_under(folder: Path) -> list[Path]:
+    """The files at any depth, but of a FreeSurfer subject only one T1, and of a BIDS tree only the raw T1w images."""
+    found: list[Path] = []
+    trees: list[Path] = []
+    for parent, folders, names in walk(folder):
+        if t1 := _freesurfer_t1(parent if parent.name == "mri" else parent / "mri"):
+            found.append(t1)
+            folders.clear()
+            continue
+        folders[:] = [name for name in folders if not name.startswith(FREESURFER_TEMPLATES)]
+        if _is_bids_root(parent, folders, names):
+            trees.append(parent)
+            folders[:] = [name for name in folders if name not in BIDS_EXTRAS]
+        in_tree = any(map(parent.is_relative_to, trees))
+        for name in names:
+            in_bids = in_tree or (parent.name in BIDS_DATATYPES and BIDS_NAME.match(name))
+            if not in_bids or _is_t1w(name):
+                found.append(parent / name)
+    return sorted(found)
+
+
+def _freesurfer_t1(mri: Path) -> Path | None:
+    if not mri.is_dir():
+        return None
+    return next(filter(Path.exists, (mri / f"{name}.mgz" for name in FREESURFER_T1S)), None)
+
+
+def _is_bids_root(folder: Path, folders: list[str], names: list[str]) -> bool:
+    if not any(name.startswith("sub-") for name in folders):
+        return False
+    return "dataset_description.json" in names or any(folder.glob("sub-*/**/anat/sub-*_T1w.nii*"))
+
+
+def _is_t1w(name: str) -> bool:
+    entities = without_extension(Path(name)).name.lower().split("_")
+    return entities[-1] == "t1w" and not {"part-phase", "part-real", "part-imag"}.intersection(entities)

@@ -1,0 +1,73 @@
+"""Gather files into the images that they hold: one file, a header with its data, or a DICOM series."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from capsnet_monai.errors import InputError
+from capsnet_monai.formats import FORMATS, has_ending, without_extension
+from capsnet_monai.readers.checks import reading
+from capsnet_monai.readers.choice import counts_as_dicom, source_files
+from capsnet_monai.readers.dicom.headers import is_dicom
+from capsnet_monai.readers.dicom.series import Series, group_series, series_files
+
+
+@dataclass(frozen=True)
+class Source:
+    """``image`` is a file, or a series' folder. ``stem`` is the path after which its outputs are named."""
+
+    image: Path
+    files: tuple[Path, ...]
+    stem: Path
+
+    @classmethod
+    def at(cls, path: Path) -> "Source":
+        return cls(path, tuple(source_files(path)), path if path.is_dir() else without_extension(path))
+
+
+def sources_among(files: Sequence[Path], task: str) -> list[Source]:
+    """The images of the task's formats, in the order of their paths."""
+    dicoms = dict.fromkeys(filter(counts_as_dicom, files))
+    others = [path for path in files if path not in dicoms and has_ending(path, FORMATS[task].extensions)]
+    found, series = list(map(Source.at, others)), group_series(dicoms)
+    if task == "brain":
+        found += _series_sources(series, Counter(path.parent for path in [*others, *dicoms]))
+    else:
+        found += [Source.at(path) for one in series for path in one.files]
+    return distinct(sorted(found, key=lambda source: (source.image, source.stem)))
+
+
+def source_at(path: Path, task: str) -> Source:
+    """The one image that a list names: by its file, by any file of its DICOM series, or by the series' folder."""
+    if task != "brain" or not (path.is_dir() or is_dicom(path)):
+        return Source.at(path)
+    with suppress(InputError), reading(path):  # it fails later, on its own
+        return replace(Source.at(path), files=tuple(series_files(path)))
+    return Source(path, (), path)
+
+
+def distinct(sources: Iterable[Source]) -> list[Source]:
+    """Each image once, whichever of its files names it."""
+    once: dict[frozenset[Path], Source] = {}
+    for source in sources:
+        once.setdefault(frozenset(source.files or [source.image]), source)
+    parts = {path for source in once.values() for path in source.files if path != source.image}
+    return [source for source in once.values() if source.image not in parts]
+
+
+def _series_sources(series: Sequence[Series], images_in: Counter[Path]) -> list[Source]:
+    """A series is named after its folder, with its number and description if it shares that."""
+    sharing = Counter(one.folder for one in series if not one.whole_file)
+    sources = []
+    for one in series:
+        folder = stem = one.folder
+        if one.whole_file and (images_in[folder] > 1 or not one.readable):
+            sources.append(Source.at(one.files[0]))
+            continue
+        if sharing[folder] > 1:
+            stem = folder.parent / "_".join([folder.name, *re.findall(r"[\w-]+", one.title[:64])])
+        sources.append(Source(folder, tuple(one.files), stem))
+    return sources

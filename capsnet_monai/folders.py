@@ -1,0 +1,35 @@
+"""List the files below a folder."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from capsnet_monai.errors import InputError
+
+
+def walk(folder: Path) -> Iterator[tuple[Path, list[str], list[str]]]:
+    """As ``os.walk``, but sorted and without hidden names. Linked folders are followed, each once."""
+    seen = set()
+    for parent, folders, files in os.walk(folder, onerror=_refuse_folder, followlinks=True):
+        real = os.path.realpath(parent)
+        folders[:] = [] if real in seen else _visible(folders)
+        if real not in seen:
+            seen.add(real)
+            yield Path(parent), folders, _visible(files)
+
+
+def files_in(folder: Path) -> list[Path]:
+    return [folder / name for name in next(walk(folder))[2]]
+
+
+def files_under(folder: Path, extensions: tuple[str, ...] = ("",)) -> list[Path]:
+    """The files of those kinds at any depth."""
+    return sorted(path / name for path, _, names in walk(folder) for name in names if name.lower().endswith(extensions))
+
+
+def _visible(names: list[str]) -> list[str]:
+    return sorted(name for name in names if not name.startswith("."))
+
+
+def _refuse_folder(error: OSError) -> None:
+    raise InputError(f"{error.filename}: cannot be listed ({error.strerror})")

@@ -1,0 +1,66 @@
+"""Which reader a file gets: DICOM is told by its content, and every other format by the name's ending."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from capsnet_monai.errors import InputError
+from capsnet_monai.folders import files_under
+from capsnet_monai.formats import (
+    DICOM_ENDINGS,
+    META_ENDINGS,
+    NRRD_ENDINGS,
+    PAIR_ENDINGS,
+    PICTURE_ENDINGS,
+    RADIOGRAPHS,
+    VOLUMES,
+    has_ending,
+    require_file,
+)
+from capsnet_monai.readers.checks import reading
+from capsnet_monai.readers.content import Radiograph, Volume
+from capsnet_monai.readers.dicom.headers import is_dicom
+from capsnet_monai.readers.dicom.radiograph import read_dicom_radiograph
+from capsnet_monai.readers.dicom.series import series_files
+from capsnet_monai.readers.dicom.volume import read_dicom_volume
+from capsnet_monai.readers.jsrt import read_jsrt
+from capsnet_monai.readers.nifti import pair_files, read_nifti_radiograph, read_nifti_volume
+from capsnet_monai.readers.nrrd_meta import TextHeader, read_nrrd_or_meta
+from capsnet_monai.readers.pictures import read_picture_radiograph
+
+
+def load_volume(path: Path, files: Sequence[Path] = ()) -> Volume:
+    """``files`` picks one of a folder's DICOM series. Without them, one file of a series stands for all of it."""
+    with reading(path):
+        if (path.is_dir() or counts_as_dicom(path)) and (members := files or series_files(path)):
+            return read_dicom_volume(members)
+        require_file(path, VOLUMES)
+        return read_nrrd_or_meta(path) if has_ending(path, NRRD_ENDINGS + META_ENDINGS) else read_nifti_volume(path)
+
+
+def load_radiograph(path: Path) -> Radiograph:
+    with reading(path):
+        if counts_as_dicom(path):
+            return read_dicom_radiograph(path)
+        require_file(path, RADIOGRAPHS)
+        if has_ending(path, (".img",)) and "header" not in pair_files(path):
+            return read_jsrt(path)
+        return read_picture_radiograph(path) if has_ending(path, PICTURE_ENDINGS) else read_nifti_radiograph(path)
+
+
+def counts_as_dicom(path: Path) -> bool:
+    """A damaged file is still known by its name."""
+    return is_dicom(path) or (has_ending(path, DICOM_ENDINGS) and path.is_file())
+
+
+def source_files(path: Path) -> list[Path]:
+    """The path's file and those that hold the rest of its image, or all files below a folder."""
+    others: list[Path] = []
+    if path.is_dir():
+        return files_under(path)
+    if has_ending(path, PAIR_ENDINGS):
+        others = list(pair_files(path).values())
+    elif has_ending(path, NRRD_ENDINGS + META_ENDINGS):
+        with suppress(InputError), reading(path):  # it fails later, on its own
+            others = TextHeader.read(path).data_files()
+    return list(dict.fromkeys([path, *others]))

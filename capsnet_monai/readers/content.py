@@ -1,0 +1,48 @@
+"""What the readers give."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+LPS_TO_RAS = np.diag([-1.0, -1, 1, 1])
+MM_PER_UNIT = {"mm": 1.0, "meter": 1000.0, "micron": 0.001}  # NIfTI's units
+LUMA = np.array([0.299, 0.587, 0.114])
+
+
+@dataclass
+class Volume:
+    """``affine`` maps the indices of ``voxels`` to RAS in mm. ``space_code`` and ``unit`` are for the mask's header."""
+
+    voxels: np.ndarray
+    affine: np.ndarray
+    warnings: list[str] = field(default_factory=list)
+    space_code: int = 1  # the scanner's
+    unit: str = "mm"
+    dicom_files: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Radiograph:
+    """``rows`` are as a viewer shows them. ``pixel_mm`` is 0 if it is not known."""
+
+    rows: np.ndarray
+    pixel_mm: float = 0
+    warnings: list[str] = field(default_factory=list)
+    dicom_files: list[str] = field(default_factory=list)
+
+
+def square_side(sides: Sequence[float]) -> float:
+    """The side of a square with the pixel's area, or 0 unless both sides are lengths."""
+    return math.sqrt(math.prod(sides)) if len(sides) == 2 and all(0 < side < math.inf for side in sides) else 0
+
+
+def to_grey(channels: np.ndarray) -> np.ndarray:
+    """The brightness of (rows, columns, channels). Alpha is ignored."""
+    return np.asarray(channels[..., :3] @ LUMA.astype(np.float32) if channels.shape[2] > 2 else channels[..., 0])
+
+
+def inverted(values: np.ndarray) -> np.ndarray:
+    finite = values[np.isfinite(values)]
+    return np.asarray(float(finite.min()) + float(finite.max()) - values.astype(np.float32))

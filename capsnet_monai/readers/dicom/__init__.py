@@ -1,0 +1,1 @@
+"""DICOM: headers and pixels through pydicom, and through ITK the compressions that it cannot undo."""

@@ -1,0 +1,106 @@
+"""Decode the pixels of a DICOM image whose header has been checked."""
+
+import struct
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from capsnet_monai.readers.checks import Refusal
+from capsnet_monai.readers.content import to_grey
+from capsnet_monai.readers.dicom.headers import Header, count_frames, frame_value, numbers
+from capsnet_monai.readers.itk_images import read_itk_header, read_itk_pixels
+
+# Extended and lossless JPEG, and JPEG-LS. pydicom needs a further package for these, and for the first two a GPL one.
+FOR_ITK = tuple(f"1.2.840.10008.1.2.4.{number}" for number in (51, 57, 70, 80, 81))
+FRAME_MARKERS = (0xC0, 0xC1, 0xC2, 0xC3, 0xF7)
+PIXEL_MODULE = ("Rows", "Columns", "SamplesPerPixel", "BitsAllocated", "BitsStored", "HighBit", "PixelRepresentation")
+MULTI_FRAME_CAPTURE = "1.2.840.10008.5.1.4.1.1.7.3"
+
+
+def read_frames(path: Path) -> np.ndarray:
+    """Greys of shape (frames, rows, columns), rescaled, and with the highest shown as white."""
+    import pydicom
+
+    image: Header = pydicom.dcmread(path, force=True)
+    if not any(image.get(keyword) for keyword in ("PixelData", "FloatPixelData", "DoubleFloatPixelData")):
+        raise Refusal("it has no pixels; it may be truncated")
+    if not image.file_meta.get("TransferSyntaxUID"):
+        implicit, little = image.is_implicit_VR, image.is_little_endian
+        image.file_meta.TransferSyntaxUID = f"1.2.840.10008.1.2{'' if implicit else '.1' if little else '.2'}"
+    stored = _decode_with_itk(image) if image.file_meta.TransferSyntaxUID in FOR_ITK else _decode(image)
+    stored = stored.reshape(count_frames(image), image.Rows, image.Columns, -1)
+    return np.stack([_to_greys(image, frame, values) for frame, values in enumerate(stored)])
+
+
+def pixel_tools() -> Any:
+    """pydicom's functions for look-up tables, which moved in its version 3."""
+    import pydicom
+
+    return getattr(pydicom, "pixels", None) or pydicom.pixel_data_handlers
+
+
+def shown_inverted(header: Header) -> bool:
+    # MONOCHROME1 comes with INVERSE, and both mean the same one inversion.
+    return header.get("PhotometricInterpretation") == "MONOCHROME1" or header.get("PresentationLUTShape") == "INVERSE"
+
+
+def _to_greys(image: Header, frame: int, stored: np.ndarray) -> np.ndarray:
+    if image.PhotometricInterpretation == "PALETTE COLOR":
+        return to_grey(pixel_tools().apply_color_lut(stored[..., 0].astype(np.uint16), image))
+    # pydicom 2 leaves YBR as it is, and its first channel is the brightness.
+    values = stored[..., 0] if image.PhotometricInterpretation.startswith("YBR_FULL") else to_grey(stored)
+    if image.get("ModalityLUTSequence"):
+        return np.asarray(pixel_tools().apply_modality_lut(values.astype(np.int32), image), np.float32)
+    slope, intercept = (
+        sum(numbers(frame_value(image, frame, "PixelValueTransformationSequence", keyword))[:1])
+        for keyword in ("RescaleSlope", "RescaleIntercept")
+    )
+    return np.asarray(values.astype(np.float32) * (slope or 1) + intercept)
+
+
+def _decode(image: Header) -> np.ndarray:
+    syntax = image.file_meta.TransferSyntaxUID
+    try:
+        stored = np.asarray(image.pixel_array)
+    except NotImplementedError:
+        raise Refusal(f"its compression is not supported ({syntax.name})") from None
+    if hasattr(pixel_tools(), "get_decoder") and stored.shape[-1] == image.get("SamplesPerPixel") == 3:
+        image.PhotometricInterpretation = "RGB"  # pydicom 3 has converted it
+    return stored
+
+
+def _decode_with_itk(image: Header) -> np.ndarray:
+    """ITK's GDCM is given the pixels alone, so that it applies no rescale or inversion and meets no odd attribute."""
+    import pydicom
+
+    _check_jpeg(image)
+    bare = pydicom.Dataset()
+    for keyword in (*PIXEL_MODULE, "PlanarConfiguration", "NumberOfFrames", "PixelData"):
+        if keyword in image:
+            bare.add(image[keyword])
+    bare.PhotometricInterpretation = image.PhotometricInterpretation if image.SamplesPerPixel > 1 else "MONOCHROME2"
+    bare.SOPClassUID, bare.SOPInstanceUID = MULTI_FRAME_CAPTURE, "1.2"
+    bare.file_meta = pydicom.dataset.FileMetaDataset()
+    bare.file_meta.TransferSyntaxUID = image.file_meta.TransferSyntaxUID
+    bare.is_little_endian, bare.is_implicit_VR = True, False
+    with tempfile.TemporaryDirectory() as folder:
+        bare.save_as(path := Path(folder, "pixels.dcm"), write_like_original=False)
+        stored = read_itk_pixels(read_itk_header(path, "GDCMImageIO"), 3)
+    if image.SamplesPerPixel > 1:
+        image.PhotometricInterpretation = "RGB"
+    return stored
+
+
+def _check_jpeg(image: Header) -> None:
+    """GDCM ends the whole process if a stream does not match the header."""
+    data = image.PixelData
+    at = data.find(b"\xff\xd8\xff") + 2
+    while at > 1 and data[at] == 0xFF and data[at + 1] not in FRAME_MARKERS:
+        at += 2 + int.from_bytes(data[at + 2 : at + 4])
+    bits, *shape = struct.unpack_from(">BHHB", data, at + 4)
+    if data[at] != 0xFF or shape != [image.Rows, image.Columns, image.SamplesPerPixel] or bits > image.BitsAllocated:
+        raise Refusal("its compressed pixels do not match its header; it may be damaged")
+    if b"\xff\xd9" not in data[-64:]:
+        raise Refusal("its compressed pixels end early; it may be truncated")

@@ -1,0 +1,162 @@
+"""NIfTI, Analyze and MGZ, through nibabel."""
+
+import gzip
+import math
+import struct
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import nibabel
+import numpy as np
+from nibabel.fileholders import FileHolder
+
+from capsnet_monai.formats import MGH_ENDINGS, PAIR_ENDINGS, has_ending
+from capsnet_monai.readers.checks import Refusal, check_affine, check_length, check_picture_size, check_volume_shape
+from capsnet_monai.readers.content import MM_PER_UNIT, Radiograph, Volume, square_side, to_grey
+
+HEAD_MM = (20, 2000)  # the longest side of any scan of a head
+
+
+def pair_files(path: Path) -> dict[str, Path]:
+    """Those that exist of the ``header``, the ``image`` and SPM's ``mat``, given either of the first two."""
+    stem = path.name[: -7 if path.suffix.lower() == ".gz" else -4]
+    found = {}
+    for role, ending in (("header", ".hdr"), ("image", ".img"), ("mat", ".mat")):
+        spellings = [spell(ending + packed) for packed in ("", ".gz") for spell in (str.lower, str.upper, str.title)]
+        named = [path] if path.name[len(stem) :].lower().startswith(ending) else []
+        candidates = [*named, *(path.with_name(stem + spelling) for spelling in spellings)]
+        if existing := next(filter(Path.is_file, candidates), None):
+            found[role] = existing
+    return found
+
+
+def read_nifti_volume(path: Path) -> Volume:
+    """Also reads Analyze and MGZ."""
+    with _opened(path) as (image, data_file):
+        check_volume_shape(image.shape)
+        if image.get_data_dtype().kind not in "uif":
+            raise Refusal(f"expected one real number a voxel, got the type {image.get_data_dtype()}")
+        check_affine(image.affine)
+        _check_length(image, data_file)
+        volume = Volume(image.get_fdata(dtype=np.float32).reshape(image.shape[:3]), np.array(image.affine))
+    if isinstance(image, nibabel.Nifti1Pair):
+        volume.space_code = int(image.header["sform_code"] or image.header["qform_code"])
+        volume.warnings += _form_doubts(image)
+        _convert_to_mm(volume, _unit(image))
+    elif isinstance(image, nibabel.AnalyzeImage):
+        order = "".join(nibabel.aff2axcodes(image.affine))
+        volume.space_code = 0
+        volume.warnings.append(
+            f"an Analyze header has no orientation, so the voxel order was taken as {order}; "
+            "left and right may be wrong"
+        )
+    return volume
+
+
+def read_nifti_radiograph(path: Path) -> Radiograph:
+    with _opened(path) as (image, data_file):
+        axes = [axis for axis, size in enumerate(image.shape) if size != 1]
+        if len(axes) != 2 or axes[1] > 2:
+            raise Refusal(f"expected one 2D image, got the shape {tuple(map(int, image.shape))}")
+        check_picture_size(*(int(image.shape[axis]) for axis in axes))
+        if image.get_data_dtype().kind not in "uifV":
+            raise Refusal(f"expected grey or colour pixels, got the type {image.get_data_dtype()}")
+        _check_length(image, data_file)
+        pixels = np.squeeze(image.dataobj)
+    if colours := pixels.dtype.names:
+        pixels = to_grey(np.dstack([pixels[colour] for colour in colours]))
+    steps = np.nan_to_num(image.affine[:3, axes])
+    sides = np.linalg.norm(steps, axis=0)
+    # Converters write 1 where they know no size.
+    pixel_mm = 0 if np.allclose(sides, 1) else square_side((sides * MM_PER_UNIT[_unit(image)]).tolist())
+    placed = isinstance(image, nibabel.Nifti1Pair) and (image.header["sform_code"] or image.header["qform_code"])
+    directions = "".join(filter(None, nibabel.aff2axcodes(nibabel.affines.from_matvec(steps)))) if placed else ""
+    # MONAI and nibabel's users store a picture under the identity, which is R and A by chance.
+    if directions == "RA" or len(directions) < 2:
+        return Radiograph(pixels.T, pixel_mm)
+    # As 3D Slicer shows a slice: the patient's left on the right, and superior or else anterior at the top.
+    pixels = np.flip(pixels, tuple(axis for axis in (0, 1) if directions[axis] in "RAS"))
+    across = min(directions, key="LRPAIS".index)
+    doubts = [] if across in "LR" else ["the affine says that this is a lateral view, not a frontal one"]
+    return Radiograph(pixels.T if across == directions[0] else pixels, pixel_mm, doubts)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[Any, Path]]:
+    """The image with its voxels unread, and their file. ``nibabel.load`` would trust the name's case and its .gz."""
+    is_pair = has_ending(path, PAIR_ENDINGS)
+    files = pair_files(path) if is_pair else {"image": path}
+    if is_pair and not files.keys() >= {"header", "image"}:
+        raise Refusal(f"the {'.img' if 'header' in files else '.hdr'} file of this pair is missing")
+    with ExitStack() as stack:
+        streams = {role: stack.enter_context(_open(file)) for role, file in files.items()}
+        header = streams.get("header", streams["image"])
+        kind = _image_class(path, header.read(1024), is_pair)
+        header.seek(0)
+        holders = {role: FileHolder(fileobj=stream) for role, stream in streams.items()}
+        yield kind.from_file_map({"mat": FileHolder(""), **holders}, mmap=False), files["image"]
+        streams["image"].read(2**20)  # gzip compares its checksum only at the end
+
+
+def _image_class(path: Path, start: bytes, is_pair: bool) -> Any:
+    if has_ending(path, MGH_ENDINGS):
+        version, *shape = struct.unpack_from(">5i", start.ljust(20))
+        if version == 1:
+            check_volume_shape(shape)  # nibabel would first unpack all voxels, to reach the end of the header
+            return nibabel.MGHImage
+        raise Refusal("its content is not MGZ, or it is damaged")
+    pairs = nibabel.Nifti1Pair, nibabel.Nifti2Pair, nibabel.Spm2AnalyzeImage
+    kinds: Any = pairs if is_pair else (nibabel.Nifti1Image, nibabel.Nifti2Image)
+    for kind in kinds:
+        if kind.header_class.may_contain_header(start):
+            return kind
+    raise Refusal("its content is not NIfTI, or it is damaged")
+
+
+def _open(path: Path) -> Any:
+    return gzip.open(path) if _is_gzip(path) else path.open("rb")
+
+
+def _is_gzip(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(3) == b"\x1f\x8b\x08"
+
+
+def _check_length(image: Any, path: Path) -> None:
+    check_length(path, math.prod(map(int, image.shape)) * image.get_data_dtype().itemsize, _is_gzip(path))
+
+
+def _unit(image: Any) -> str:
+    code = int(image.header["xyzt_units"]) % 8 if isinstance(image, nibabel.Nifti1Pair) else 0
+    return {1: "meter", 3: "micron"}.get(code, "mm")
+
+
+def _convert_to_mm(volume: Volume, unit: str) -> None:
+    longest = max(nibabel.affines.voxel_sizes(volume.affine) * volume.voxels.shape)
+    as_written, converted = (HEAD_MM[0] < longest * scale < HEAD_MM[1] for scale in (1, MM_PER_UNIT[unit]))
+    if as_written and not converted:
+        volume.warnings.append(f"the header's unit, {unit}, does not fit a head, so mm were assumed")
+    else:
+        volume.affine[:3] *= MM_PER_UNIT[unit]
+        volume.unit = unit
+
+
+def _form_doubts(image: nibabel.Nifti1Pair) -> list[str]:
+    header = image.header
+    if not header["sform_code"] and not header["qform_code"]:
+        return ["neither qform nor sform is set, so the voxel order was taken as LAS; left and right may be wrong"]
+    if header["sform_code"] and header["qform_code"] and not _forms_agree(header):
+        return ["qform and sform disagree, and the sform was used; left and right may be wrong"]
+    return []
+
+
+def _forms_agree(header: Any) -> bool:
+    nearest = header.copy()
+    nearest.set_qform(header.get_sform())  # a qform cannot hold a shear
+    tolerance = 0.1 * min(1, *nibabel.affines.voxel_sizes(header.get_sform()))
+    try:
+        return bool(np.allclose(header.get_qform(), nearest.get_qform(), atol=tolerance))
+    except ValueError:  # the quaternion is no rotation
+        return False
