@@ -41,3 +41,8 @@ def test_the_other_tasks_flag_is_a_usage_error(task, flag, capsys):
 def test_an_unknown_overlay_lists_the_known_ones(capsys):
     assert command("train", "brain", "--data=d", "--out=o", "--overlay=papers") == 1
     assert "paper, paper_unet, small_unet" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("flags", "setting"), [([], None), (["--n4"], True)])
+def test_n4_keeps_the_configs_own_setting_unless_it_is_given(flags, setting):
+    assert build_parser().parse_args(["brain", "scan", "--out=o", *flags]).n4 is setting

@@ -11,10 +11,11 @@ from pydicom import uid
 
 from capsnet_monai.errors import InputError
 from capsnet_monai.transforms.chest.loading import read_radiograph
+from capsnet_monai.transforms.chest.references import read_chest_labels
 from tests.dicoms import item, write_dicom
 from tests.phantoms import save
 from tests.pngs import png_that_claims
-from tests.radiographs import radiograph, save_picture
+from tests.radiographs import LABELS, radiograph, save_picture
 
 ROWS = radiograph(width=40, height=30)[0]
 DEEP = ROWS.astype(np.uint16) * 9
@@ -202,3 +203,10 @@ def test_a_real_monochrome1_dicom_has_lungs_darker_than_its_spine(real_data):
     image = read_radiograph(real_data / "chest/formats/RG1_J2KI.dcm")
     assert (image.shape, image.meta["pixel_mm"], image.meta["warnings"]) == ((1, 1841, 1955), 0, [])
     assert image[0, 400:600, 600:900].mean() < image[0, 850:1000, 600:900].mean()
+
+
+def test_a_label_map_may_be_a_tiff_a_bmp_or_a_nifti(tmp_path):
+    labels = radiograph(width=40, height=30)[1]
+    nifti = save(nibabel.Nifti1Image(labels[::-1].T, np.diag([-1, 1, 1, 1])), tmp_path / "a.nii.gz")
+    for path in nifti, save_picture(labels, tmp_path / "a.tif"), save_picture(labels, tmp_path / "a.bmp"):
+        np.testing.assert_array_equal(read_chest_labels(path, LABELS)[0], labels.T)
