@@ -208,3 +208,14 @@ def _binary_cross_entropy(lengths: Tensor, target: Tensor) -> Tensor:
     lengths = lengths.to(torch.promote_types(lengths.dtype, torch.float32)).clamp(0, 1)  # rounding can pass 1
     with torch.autocast(lengths.device.type, enabled=False):  # CUDA's autocast refuses this function
         return F.binary_cross_entropy(lengths, target.to(lengths).clamp(0, 1), reduction="none")
+
+
+class FinderLoss(_Loss):
+    """For ``BrainFinder``: Dice and cross-entropy on the first channel, and L1 on the coordinates inside the brain."""
+
+    def forward(self, scores: Tensor, target: Tensor) -> Tensor:
+        logits, brain = scores[:, :1], target[:, :1]
+        found = logits.sigmoid()
+        dice = 2 * (found * brain).sum() / ((found * found).sum() + (brain * brain).sum() + 1)
+        distance = (brain * (scores[:, 1:] - target[:, 1:]).abs()).sum() / (3 * brain.sum() + 1)
+        return 1 - dice + F.binary_cross_entropy_with_logits(logits, brain) + distance

@@ -43,6 +43,7 @@ TINY_MODEL = {
     ],
     "labels": LABELS,
     "spacing": SPACING,
+    "find_brain": False,
 }
 # The bundle's own augmentation stays on unless a test turns it off.
 TINY_TRAINING = {

@@ -1,5 +1,6 @@
 """Ignite handlers of the bundles' workflows."""
 
+from capsnet_monai.handlers.finder import FinderWriter
 from capsnet_monai.handlers.metrics import MetricsWriter
 from capsnet_monai.handlers.optimization import GradientClipper, MarginStepper, ScheduleStepper, StepLimit
 from capsnet_monai.handlers.preflight import BrainTrainingCheck, ChestTrainingCheck, ClassCheck, WeightsLoader
@@ -14,6 +15,7 @@ __all__ = [
     "ChestTrainingCheck",
     "ClassCheck",
     "ColourTableWriter",
+    "FinderWriter",
     "GradientClipper",
     "MarginStepper",
     "MetricsWriter",

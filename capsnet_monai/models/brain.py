@@ -1,6 +1,7 @@
 """The description of a model for brain MRI."""
 
 from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import Any
 
 from capsnet_monai.errors import InputError
@@ -17,11 +18,13 @@ class BrainModel(ModelDescription):
     Args:
         boxes: the arguments of each :class:`Box`.
         spacing: the voxel size in mm at which the network sees a scan.
+        find_brain: whether the brain finder prepares each scan. If not, a scan must be skull-stripped and upright.
     """
 
     task = "brain"
     networks = VECTOR_NETWORKS | LOGIT_NETWORKS
-    keys = ("architecture", "boxes", "labels", "spacing")
+    keys = ("architecture", "boxes", "labels", "spacing", "find_brain")
+    defaults = MappingProxyType({"find_brain": False})
 
     def __init__(
         self,
@@ -29,10 +32,14 @@ class BrainModel(ModelDescription):
         boxes: Sequence[Mapping[str, Any]],
         labels: Mapping[str, int],
         spacing: float = 1.0,
+        find_brain: bool = False,
     ) -> None:
         super().__init__(architecture, labels)
         self.boxes = [Box(**box) for box in boxes]
         self.spacing = float(spacing)
+        self.find_brain = find_brain
+        if not isinstance(find_brain, bool):
+            raise InputError(f"find_brain is true or false, got {find_brain!r}")
         in_boxes = {name for box in self.boxes for name in box.labels}
         if in_boxes != set(self.labels):
             raise InputError(f"the boxes score {sorted(in_boxes)}, but the labels are {sorted(self.labels)}")

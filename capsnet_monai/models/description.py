@@ -27,6 +27,8 @@ class ModelDescription(ABC):
     networks: ClassVar[Mapping[str, type[nn.Module]]]
     # The constructor's arguments. model.json has keys of the same names, and the bundle's configs have such ids.
     keys: ClassVar[tuple[str, ...]]
+    # What a model.json means by leaving a key out.
+    defaults: ClassVar[Mapping[str, Any]] = {}
 
     def __init__(self, architecture: Mapping[str, Any], labels: Mapping[str, int]) -> None:
         self.architecture = {"name": architecture["name"], "arguments": dict(architecture["arguments"])}
@@ -75,7 +77,7 @@ class ModelDescription(ABC):
                 )
             if stored["task"] != cls.task:
                 raise InputError(f"it is for the task {stored['task']!r}, not {cls.task!r}")
-            return cls(**{key: stored[key] for key in cls.keys})
+            return cls(**{key: {**cls.defaults, **stored}[key] for key in cls.keys})
         except KeyError as error:
             raise InputError(f"{path}: not a usable model description: it lacks {error}") from None
         except (TypeError, ValueError) as error:

@@ -1,18 +1,27 @@
 """Dictionary transforms that the bundles' configs chain together."""
 
 from capsnet_monai.transforms.brain.alignment import AlignBraind
+from capsnet_monai.transforms.brain.bias import CorrectBiasd, StripSkulld
 from capsnet_monai.transforms.brain.box_crop import RandBoxCropd
+from capsnet_monai.transforms.brain.finding import FindBraind
+from capsnet_monai.transforms.brain.head_views import FrameHeadd, RandHeadViewd
+from capsnet_monai.transforms.brain.likeness import InspectHeadd
 from capsnet_monai.transforms.brain.loading import LoadVolumed
 from capsnet_monai.transforms.brain.measuring import CheckVolumesd, MeasureVolumesd
+from capsnet_monai.transforms.brain.pieces import DropStrayPiecesd
 from capsnet_monai.transforms.brain.stripped_brain import NormalizeStrippedBraind
 from capsnet_monai.transforms.brain.thick_slices import RandThickSlicesd
 from capsnet_monai.transforms.chest.fitting import FitRadiographd
+from capsnet_monai.transforms.chest.inspection import InspectRadiographd
 from capsnet_monai.transforms.chest.intensities import NormalizeRadiographd
 from capsnet_monai.transforms.chest.loading import LoadRadiographd
 from capsnet_monai.transforms.chest.measuring import CheckAreasd, MeasureAreasd
+from capsnet_monai.transforms.chest.opacities import RandLungOpacitiesd
 from capsnet_monai.transforms.chest.pieces import KeepLargestPiecesd
 from capsnet_monai.transforms.chest.references import LoadChestLabelsd
+from capsnet_monai.transforms.dicom_seg import SaveDicomSegd
 from capsnet_monai.transforms.labels import LabelsToChannelsd, MapLabelsd, ScoresToLabelsd
+from capsnet_monai.transforms.quality import InspectScoresd
 from capsnet_monai.transforms.saving import SaveNiftiMaskd, SavePngMaskd
 from capsnet_monai.transforms.scoring import ScoreAreasd, ScoreVolumesd
 
@@ -20,7 +29,14 @@ __all__ = [
     "AlignBraind",
     "CheckAreasd",
     "CheckVolumesd",
+    "CorrectBiasd",
+    "DropStrayPiecesd",
+    "FindBraind",
     "FitRadiographd",
+    "FrameHeadd",
+    "InspectHeadd",
+    "InspectRadiographd",
+    "InspectScoresd",
     "KeepLargestPiecesd",
     "LabelsToChannelsd",
     "LoadChestLabelsd",
@@ -32,10 +48,14 @@ __all__ = [
     "NormalizeRadiographd",
     "NormalizeStrippedBraind",
     "RandBoxCropd",
+    "RandHeadViewd",
+    "RandLungOpacitiesd",
     "RandThickSlicesd",
+    "SaveDicomSegd",
     "SaveNiftiMaskd",
     "SavePngMaskd",
     "ScoreAreasd",
     "ScoreVolumesd",
     "ScoresToLabelsd",
+    "StripSkulld",
 ]

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from capsnet_monai.errors import InputError
 from capsnet_monai.models import ModelDescription
-from capsnet_monai.transforms.brain.alignment import resample
+from capsnet_monai.transforms.brain.grids import resample
 from capsnet_monai.transforms.chest.measuring import cardiothoracic_ratio, require_lung_sides
 
 

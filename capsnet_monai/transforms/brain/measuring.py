@@ -8,7 +8,8 @@ import torch
 from monai.transforms import Transform
 
 from capsnet_monai.models import BrainModel
-from capsnet_monai.transforms.brain.stripped_brain import voxel_mm3
+from capsnet_monai.transforms.brain.grids import voxel_mm3
+from capsnet_monai.transforms.quality import Limits, Sign, in_words, with_signs, with_verdict
 
 
 def volume_columns(model: BrainModel) -> list[str]:
@@ -34,27 +35,38 @@ class MeasureVolumesd(Transform):
 class CheckVolumesd(Transform):
     """Give a measured case its ``status``, ``ok`` or ``warning``, and a ``message`` with the reasons.
 
-    It warns of the header's conflicts, coarse voxels, structures that were not found, and implausible volumes.
+    It warns of the header's conflicts, signs beyond their limits, coarse voxels, structures that were not found, and
+    implausible volumes. It adds the sign ``side_ratio``: the larger over the smaller of each left and right structure.
 
     Args:
         plausible_ml: the least and the greatest volume of any structure, and of the ``brain``.
         max_voxel_mm: the longest voxel side that passes without a warning.
+        limits: of the signs; see :mod:`capsnet_monai.transforms.quality`.
     """
 
-    def __init__(self, model: BrainModel, plausible_ml: Mapping[str, Sequence[float]], max_voxel_mm: float = 3) -> None:
-        self.model, self.plausible_ml, self.max_voxel_mm = model, plausible_ml, max_voxel_mm
+    def __init__(
+        self,
+        model: BrainModel,
+        plausible_ml: Mapping[str, Sequence[float]],
+        max_voxel_mm: float = 3,
+        limits: Limits | None = None,
+    ) -> None:
+        self.model, self.plausible_ml, self.max_voxel_mm, self.limits = model, plausible_ml, max_voxel_mm, limits or {}
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
-        doubts = list(data["image"].meta.get("warnings", []))
+        volumes = {name: data["result"][f"{name}_mm3"] / 1000 for name in (*self.model.labels, "brain")}
+        doubts, signs = [], {}
         side = float(data["pred"].pixdim.max())
         if side > self.max_voxel_mm + 0.01:
             doubts.append(f"voxels of {side:.1f} mm are too coarse for these structures")
-        for name in (*self.model.labels, "brain"):
-            volume, words = data["result"][f"{name}_mm3"] / 1000, name.replace("_", " ")
-            least, greatest = self.plausible_ml.get(name, (0, math.inf))
+        for name, volume in volumes.items():
+            words, (least, greatest) = in_words(name), self.plausible_ml.get(name, (0, math.inf))
             if not volume:
                 doubts.append(f"the {words} was not found")
             elif not least <= volume <= greatest:
                 doubts.append(f"the {words} measures {volume:.2f} ml, outside the plausible {least} to {greatest} ml")
-        verdict = {"status": "warning" if doubts else "ok", "message": "; ".join(doubts)}
-        return {**data, "result": {**verdict, **data["result"]}}
+            pair = name.removeprefix("left_")
+            if pair != name and volume and (other := volumes.get(f"right_{pair}")):
+                ratio = max(volume / other, other / volume)
+                signs[f"side_ratio.{pair}"] = Sign(ratio, f"one {in_words(pair)} is {ratio:.1f} times the other's size")
+        return with_verdict(with_signs(data, signs), self.limits, doubts)

@@ -1,4 +1,4 @@
-"""Find the brain in a skull-stripped scan, and bring its intensities to one scale."""
+"""Do without the brain finder: take a skull-stripped scan as it lies, and bring its intensities to one scale."""
 
 from collections.abc import Hashable, Mapping
 from typing import Any
@@ -8,8 +8,11 @@ import torch
 from monai.config import KeysCollection
 from monai.data import MetaTensor
 from monai.transforms import MapTransform
+from nibabel.affines import apply_affine, from_matvec
+from nibabel.orientations import io_orientation
 
 from capsnet_monai.errors import InputError
+from capsnet_monai.transforms.brain.grids import voxel_mm3
 
 # Interpolation leaves faint values around a stripped brain. They are not tissue.
 FAINTEST_TISSUE = 0.01
@@ -22,7 +25,8 @@ class NormalizeStrippedBraind(MapTransform):
 
     The background is the value at the volume's corners, and the brain is what is brighter. The brain's 90th percentile
     becomes 1 and values are clipped to [0, 2], so a few extreme voxels change nothing. NaN counts as background.
-    It sets ``meta["brain_centre"]``, the centroid in voxels, and ``meta["brain_mm3"]``.
+    It sets ``meta["brain_mm3"]``, and ``meta["brain_frame"]``: the scanner's axes, at the voxel that is nearest to the
+    brain's centroid, so that a scan which already has the right spacing is not blurred.
 
     Args:
         max_brain_ml: more tissue than this is a whole head, whose centre is not the brain's, and is refused.
@@ -64,10 +68,13 @@ class NormalizeStrippedBraind(MapTransform):
         voxels /= np.percentile(voxels[brain], WHITE_MATTER_PERCENTILE)
         normalized = MetaTensor(torch.from_numpy(voxels.clip(0, BRIGHTEST))[None]).copy_meta_from(image)
         profiles = [brain.sum(others) for others in ((1, 2), (0, 2), (0, 1))]
-        normalized.meta["brain_centre"] = [float(profile @ np.arange(len(profile))) / count for profile in profiles]
+        centre = np.array([profile @ np.arange(len(profile)) / count for profile in profiles])
+        normalized.meta["brain_frame"] = from_matvec(np.eye(3), _nearest_voxel(centre, image.affine.numpy()))
         normalized.meta["brain_mm3"] = brain_mm3
         return normalized
 
 
-def voxel_mm3(volume: MetaTensor) -> float:
-    return abs(float(torch.linalg.det(volume.affine[:3, :3])))
+def _nearest_voxel(centre: np.ndarray, affine: np.ndarray) -> np.ndarray:
+    # A tie rounds to the right, front or top, so that every voxel order gives the same place.
+    direction = io_orientation(affine)[:, 1]
+    return np.asarray(apply_affine(affine, direction * np.floor(direction * centre + 0.5 + 1e-6)))

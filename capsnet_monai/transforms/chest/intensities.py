@@ -8,6 +8,7 @@ import torch
 from monai.config import KeysCollection
 from monai.data import MetaTensor
 from monai.transforms import MapTransform
+from monai.utils import convert_to_tensor
 
 from capsnet_monai.errors import InputError
 from capsnet_monai.models import ChestModel
@@ -29,7 +30,8 @@ class NormalizeRadiographd(MapTransform):
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         case = dict(data)
         for key in self.key_iterator(case):
-            case[key] = MetaTensor(self._normalize(case[key])).copy_meta_from(case[key])
+            image = convert_to_tensor(case[key], track_meta=True)
+            case[key] = MetaTensor(self._normalize(image)).copy_meta_from(image)
         return case
 
     def _normalize(self, image: MetaTensor) -> torch.Tensor:

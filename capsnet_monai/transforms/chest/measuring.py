@@ -11,6 +11,7 @@ from torch import Tensor
 from capsnet_monai.errors import InputError
 from capsnet_monai.models import ChestModel
 from capsnet_monai.models.chest import BOTH_LUNGS, SINGLE_LUNGS
+from capsnet_monai.transforms.quality import Limits, in_words, with_verdict
 
 RATIO = "cardiothoracic_ratio"
 
@@ -66,6 +67,7 @@ class CheckAreasd(Transform):
         plausible_percent: the least and the greatest share that any structure takes of the image without its borders.
         plausible_ratio: the least and the greatest cardiothoracic ratio.
         max_stray_percent: of a structure, outside its largest piece.
+        limits: of the signs; see :mod:`capsnet_monai.transforms.quality`.
     """
 
     def __init__(
@@ -74,8 +76,9 @@ class CheckAreasd(Transform):
         plausible_percent: Mapping[str, Sequence[float]],
         plausible_ratio: Sequence[float],
         max_stray_percent: float = 10,
+        limits: Limits | None = None,
     ) -> None:
-        self.model, self.plausible_percent = model, plausible_percent
+        self.model, self.plausible_percent, self.limits = model, plausible_percent, limits or {}
         self.plausible_ratio, self.max_stray_percent = plausible_ratio, max_stray_percent
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
@@ -93,10 +96,10 @@ class CheckAreasd(Transform):
         least, greatest = self.plausible_ratio
         if result[RATIO] is not None and not least <= result[RATIO] <= greatest:
             doubts.append(f"the cardiothoracic ratio is outside the plausible {least} to {greatest}")
-        return {**data, "result": {"status": "warning" if doubts else "ok", "message": "; ".join(doubts), **result}}
+        return with_verdict(data, self.limits, doubts)
 
     def _doubts_about(self, name: str, share: float, stray: float) -> list[str]:
-        words, (least, greatest) = name.replace("_", " "), self.plausible_percent.get(name, (0, math.inf))
+        words, (least, greatest) = in_words(name), self.plausible_percent.get(name, (0, math.inf))
         if not share:
             return [f"the {words} was not found"]
         if not least <= share <= greatest:

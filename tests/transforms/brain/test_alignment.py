@@ -35,11 +35,14 @@ def test_an_oblique_anisotropic_scan_keeps_its_place_in_space_there_and_back():
         return (nibabel.affines.apply_affine(np.asarray(affine), np.indices(shape).T) @ slope).T
 
     case = as_case(nibabel.Nifti1Image(ramp(affine, shape), affine))
-    case["image"].meta["brain_centre"] = [35.2, 24.9, 30]
+    turn = Rotation.from_euler("x", 25, degrees=True).as_matrix()
+    case["image"].meta["brain_frame"] = nibabel.affines.from_matvec(turn, (affine @ [35, 25, 30, 1])[:3])
     align = AlignBraind("image", tiny_model())
     aligned = align(case)["image"]
     np.testing.assert_allclose(aligned[0], ramp(aligned.affine, aligned.shape[1:]), atol=1e-2)
     np.testing.assert_allclose(aligned.affine @ torch.tensor([10.0, 5, 9, 1]).double(), affine @ [35, 25, 30, 1])
+
+    np.testing.assert_allclose(aligned.affine[:3, :3], 4 * turn)
 
     restored = align.inverse({"image": aligned})["image"]
     np.testing.assert_allclose(restored.affine, affine)

@@ -18,7 +18,7 @@ def normalize(voxels):
 
 def test_the_brain_is_located_measured_and_scaled():
     image = normalize(np.pad(VOXELS, ((6, 0), (0, 0), (0, 2))))
-    assert image.meta["brain_centre"] == pytest.approx([26, 23, 19])
+    assert image.meta["brain_frame"][:3, 3] == pytest.approx((IMAGE.affine @ [26, 23, 19, 1])[:3])
     assert image.meta["brain_mm3"] == pytest.approx(4 / 3 * np.pi * 66 * 78 * 60, rel=0.01)
     assert np.percentile(image[image > 0], 90) == pytest.approx(1)
 

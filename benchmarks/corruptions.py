@@ -1,0 +1,96 @@
+"""Ways to spoil a scan, each in rising steps.
+
+A corruption takes a scan, its clean mask, a step and a random generator. It returns the spoiled scan, and the clean mask
+on that scan's grid. The generator starts anew for each step, so that only the strength changes.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from nibabel.affines import from_matvec, voxel_sizes
+from scipy import ndimage
+from scipy.spatial.transform import Rotation
+
+
+@dataclass(frozen=True)
+class Scan:
+    """A radiograph has no affine. ``cut_off`` counts each label's voxels that cropping took from the grid."""
+
+    voxels: np.ndarray
+    mask: np.ndarray
+    affine: np.ndarray | None = None
+    cut_off: tuple[int, ...] = (0,) * 256
+
+    @property
+    def contrast(self):
+        return np.ptp(np.percentile(self.voxels, [1, 99]))
+
+
+def rotation(scan, degrees, random):
+    degrees *= random.choice([-1, 1])
+    if scan.affine is None:
+        voxels = ndimage.rotate(scan.voxels, degrees, reshape=False, order=1, cval=scan.voxels.min())
+        return Scan(voxels, ndimage.rotate(scan.mask, degrees, reshape=False, order=0))
+    turn = Rotation.from_euler(random.choice(list("xyz")), degrees, degrees=True).as_matrix()
+    return replace(scan, affine=from_matvec(turn) @ scan.affine)
+
+
+def cropping(scan, share, random):
+    """Cut that share off one side, or blank it. What is cut off of a structure counts as missed."""
+    axis, from_end, blank = random.integers(scan.voxels.ndim), random.random() < 0.5, random.random() < 0.5
+    side = scan.voxels.shape[axis]
+    kept = np.arange(side - round(share * side)) + (0 if from_end else round(share * side))
+    if blank:
+        voxels = scan.voxels.copy()
+        np.moveaxis(voxels, axis, 0)[np.setdiff1d(np.arange(side), kept)] = scan.voxels.min()
+        return replace(scan, voxels=voxels)
+    affine = None if scan.affine is None else scan.affine @ from_matvec(np.eye(3), kept[0] * np.eye(3)[axis])
+    cut_off = np.bincount(np.delete(scan.mask, kept, axis).ravel(), minlength=256)
+    return Scan(scan.voxels.take(kept, axis), scan.mask.take(kept, axis), affine, tuple(cut_off))
+
+
+def noise(scan, share, random):
+    grain = share * scan.contrast * random.standard_normal(scan.voxels.shape, np.float32)
+    return replace(scan, voxels=scan.voxels + grain if scan.affine is None else np.abs(scan.voxels + grain))
+
+
+def blur(scan, sigma, random):
+    """In mm, or for a radiograph in 256ths of its width."""
+    sigmas = sigma * len(scan.voxels) / 256 if scan.affine is None else sigma / voxel_sizes(scan.affine)
+    return replace(scan, voxels=ndimage.gaussian_filter(scan.voxels, sigmas))
+
+
+def ghosts(scan, strength, random):
+    """That share of the signal lies in two shifted copies."""
+    axis = random.integers(scan.voxels.ndim)
+    shift = round(scan.voxels.shape[axis] * random.uniform(0.04, 0.3))
+    copies = np.roll(scan.voxels, shift, axis) + np.roll(scan.voxels, -shift, axis)
+    return replace(scan, voxels=(1 - strength) * scan.voxels + strength / 2 * copies)
+
+
+def voxel_size(scan, factor, random):
+    """Too large or too small, along one axis or all. A radiograph is stretched."""
+    factor, axis = factor ** random.choice([-1, 1]), random.integers(4)
+    if scan.affine is None:
+        zoom = np.where(np.arange(2) == axis % 2, factor, 1)
+        return Scan(ndimage.zoom(scan.voxels, zoom, order=1), ndimage.zoom(scan.mask, zoom, order=0))
+    return replace(scan, affine=scan.affine @ np.diag([*(factor if axis in (k, 3) else 1 for k in range(3)), 1]))
+
+
+def inversion(scan, _, random):
+    """All greys, or in a volume half of the time only those of the tissue."""
+    inverted = np.percentile(scan.voxels, 99.5) - scan.voxels
+    if scan.affine is not None and random.random() < 0.5:
+        inverted = np.where(scan.voxels > 0.08 * scan.contrast, inverted.clip(0), 0)
+    return replace(scan, voxels=inverted)
+
+
+STEPS = {
+    rotation: (10, 20, 30, 45, 60, 90, 135, 180),
+    cropping: (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7),
+    noise: (0.05, 0.1, 0.2, 0.3, 0.5, 0.8, 1.3, 2),
+    blur: (1, 1.5, 2, 3, 4, 6, 9, 14),
+    ghosts: (0.2, 0.35, 0.5, 0.65, 0.8, 1),
+    voxel_size: (1.15, 1.3, 1.5, 1.75, 2, 3),
+    inversion: (1,),
+}

@@ -1,0 +1,69 @@
+"""Finish a brain finder's training."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from ignite.engine import Engine, Events
+from ignite.handlers import ProgressBar
+from monai.metrics import compute_dice
+from torch import Tensor
+
+from capsnet_monai.data import CachedCases
+from capsnet_monai.data.labelled import Case
+from capsnet_monai.files import as_path
+from capsnet_monai.networks import BrainFinder
+from capsnet_monai.transforms.brain.bias import correct_brain
+from capsnet_monai.transforms.brain.finding import find_brain
+from capsnet_monai.transforms.brain.grids import resample
+from capsnet_monai.transforms.brain.likeness import left_minus_right
+from capsnet_monai.transforms.brain.loading import read_volume
+from capsnet_monai.transforms.brain.registration import STANDARD_GRID, STANDARD_SHAPE
+from capsnet_monai.weights import save_weights
+
+
+class FinderWriter:
+    """Show the progress. At the end, average the training heads into the finder, validate it and write finder.pt."""
+
+    def __init__(
+        self, network: BrainFinder, training: CachedCases, validation: Sequence[Case], output_dir: str | Path
+    ) -> None:
+        self.finder, self.training, self.validation = network, training, validation
+        self.path = as_path(output_dir) / "finder.pt"
+
+    def attach(self, engine: Engine) -> None:
+        ProgressBar().attach(engine, output_transform=lambda output: float(output["loss"].detach()))
+        engine.add_event_handler(Events.COMPLETED, self.finish)
+
+    def finish(self) -> None:
+        self.finder.cpu().eval()
+        # The labels' frames give a first average, to which the heads are then fitted as any scan is.
+        self._set_average([_framed_by_labels(self.training.preprocessed(case)) for case in self.training.data])
+        found = (find_brain(read_volume(Path(case["image"])), self.finder)[1] for case in self.training.data)
+        brains = [correct_brain(brain)[0].as_tensor() for brain in found]
+        self._set_average(brains)
+        differences = torch.stack([left_minus_right(brain) for brain in brains])
+        spread = differences.var(0, correction=0)
+        weights = differences.mean(0) / (spread + spread.mean() + 1e-12) * (self.finder.average[1] > 0.9)
+        typical = (differences.mean(0) * weights).mean().clamp_min(1e-12)
+        self.finder.asymmetry.copy_(weights / typical)
+        save_weights(self.finder, self.path)
+        if self.validation:
+            scores = [self._dice(case) for case in self.validation]
+            print(f"Validation Dice of the brain: mean {np.mean(scores):.4f}, worst {min(scores):.4f}")
+
+    def _set_average(self, brains: Sequence[Tensor]) -> None:
+        mean = torch.stack([torch.stack([intensity * inside, inside]) for intensity, inside in brains]).mean(0)
+        self.finder.average.copy_((mean + mean.flip(1)) / 2)
+
+    def _dice(self, case: Case) -> float:
+        brain, label = find_brain(read_volume(Path(case["image"])), self.finder)[1], read_volume(Path(case["label"]))
+        found = resample(brain.as_tensor()[1:], brain.affine.numpy(), label.affine.numpy(), label.shape[1:])
+        return float(compute_dice(found[None] > 0.5, label.as_tensor()[None] > 0))
+
+
+def _framed_by_labels(case: Mapping[str, Tensor]) -> Tensor:
+    layers, grid = torch.cat([case["image"], case["label"] < 0]), np.diag([*case["spread"].numpy(), 1]) @ STANDARD_GRID
+    intensity, inside = resample(layers, case["to_brain"].numpy(), grid, STANDARD_SHAPE)
+    return torch.stack([intensity / intensity[inside > 0.5].quantile(0.9), inside])

@@ -1,0 +1,141 @@
+"""Find the brain in a scan, and its pose."""
+
+from collections.abc import Hashable, Mapping
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from monai.data import MetaTensor
+from monai.transforms import Transform
+from nibabel.affines import apply_affine, from_matvec
+from scipy import linalg, ndimage
+from torch import Tensor
+
+from capsnet_monai.errors import InputError
+from capsnet_monai.files import as_path, sha256
+from capsnet_monai.networks import BrainFinder
+from capsnet_monai.transforms.brain.grids import centred_grid, resample, shrink, soften, with_voxels
+from capsnet_monai.transforms.brain.registration import STANDARD_GRID, STANDARD_SHAPE, register
+from capsnet_monai.weights import load_weights
+
+WORKING_MM = 2.0
+VIEW_SHAPE = (BrainFinder.side,) * 3
+LEAST_BRAIN_ML = 100
+HEAD_HEIGHT_MM = 150
+MAX_PASSES = 3
+SETTLED_MM = 8.0
+
+
+class FinderTransform(Transform):
+    """A transform that uses the :class:`BrainFinder` with these ``weights``."""
+
+    def __init__(self, weights: str | Path) -> None:
+        # The network is not kept here, since a cache of cases hashes this object.
+        self.weights = as_path(weights)
+        self.checksum = sha256(self.weights) if self.weights.is_file() else ""
+        _load_finder(self.weights, self.checksum)
+
+    @property
+    def finder(self) -> BrainFinder:
+        return _load_finder(self.weights, self.checksum)
+
+
+class FindBraind(FinderTransform):
+    """Find the brain in the T1 scan ``image``, which may be a whole head, defaced or stripped.
+
+    The image gets a background of 0, ``meta["brain_mm3"]``, and ``meta["brain_frame"]``: the rigid affine from mm along
+    the brain's own axes to the scanner's. The new key ``brain`` is a small volume on the standard grid, which is
+    stretched to fit each brain. Its channels are the intensity, and the probability of brain.
+    """
+
+    def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+        image, brain = find_brain(data["image"], self.finder)
+        return {**data, "image": image, "brain": brain}
+
+
+@lru_cache(maxsize=2)
+def _load_finder(weights: Path, checksum: str) -> BrainFinder:
+    with torch.random.fork_rng([]):  # its random start must not shift a training run's
+        finder = BrainFinder()
+    load_weights(finder, weights)
+    return finder.eval()
+
+
+def find_brain(image: MetaTensor, finder: BrainFinder) -> tuple[MetaTensor, MetaTensor]:
+    """Look, fit what was seen to the average brain, turn the view to that pose, and look again until it settles."""
+    image = with_voxels(image, without_extremes(image))
+    head, affine = shrink(image.as_tensor(), image.affine.numpy(), WORKING_MM)
+    soft = soften(head, affine, finder.spacing)
+    frame = from_matvec(np.eye(3), _middle_of_head(soft[0].numpy(), affine))
+    for _ in range(MAX_PASSES):
+        grid = centred_grid(frame, finder.spacing, VIEW_SHAPE)
+        view = scale_view(resample(soft, affine, grid, VIEW_SHAPE))
+        with torch.no_grad():
+            scores = finder.symmetric(view)
+        probability = _largest_piece(scores[0].sigmoid().numpy())
+        brain_mm3 = float(probability.sum()) * finder.spacing**3
+        if brain_mm3 < 1000 * LEAST_BRAIN_ML:
+            raise InputError(
+                f"{image.meta.get('filename_or_obj', 'the image')}: no brain was found. Expected a T1 scan of a whole "
+                "adult head or brain, with the right voxel size and orientation in its header"
+            )
+        to_world = _fit_coordinates(scores[1:].numpy(), probability > 0.5, grid)
+        to_world = register(view * torch.from_numpy(probability), grid, finder.average[0], to_world)
+        previous, frame = frame, from_matvec(_nearest_rotation(to_world[:3, :3]), to_world[:3, 3])
+        if np.abs((frame - previous) * [60, 60, 60, 1]).max() < SETTLED_MM:  # at 60 mm from the centre
+            break
+    image.meta.update(brain_frame=frame, brain_mm3=brain_mm3)
+    standard = to_world @ STANDARD_GRID
+    sources = (head, affine), (torch.from_numpy(probability)[None], grid)
+    layers = [resample(*source, standard, STANDARD_SHAPE) for source in sources]
+    return image, MetaTensor(torch.cat(layers), affine=torch.from_numpy(standard))
+
+
+def without_extremes(image: MetaTensor) -> Tensor:
+    """The voxels with the background at 0, NaN as background, and no value far above the brightest tissue."""
+    voxels = image.as_tensor().cpu()
+    step = max(1, round((voxels.numel() / 3e5) ** (1 / 3)))
+    # Centred in each axis, so that the sample is the same in any voxel order, give or take one voxel.
+    sample = voxels[0][tuple(slice((side - 1) % step // 2, None, step) for side in voxels.shape[1:])].numpy()
+    sample = sample[np.isfinite(sample)]
+    low = float(np.percentile(sample, 2)) if sample.size else 0
+    tissue = sample[sample > low]
+    if not tissue.size:
+        raise InputError(f"{image.meta.get('filename_or_obj', 'the image')}: the image is blank")
+    return (voxels - low).div_(float(np.percentile(tissue, 99.5)) - low).nan_to_num_(0, 0, 0).clamp_(0, 3)
+
+
+def scale_view(view: Tensor) -> Tensor:
+    """Put the 97th percentile, which is white matter or scalp, at 1."""
+    return (view / max(float(np.percentile(view.numpy(), 97)), 1e-3 * float(view.max()), 1e-9)).clamp_max(2.5)
+
+
+def _middle_of_head(voxels: np.ndarray, affine: np.ndarray) -> np.ndarray:
+    """The centroid of the bright voxels near the top, so that a long neck does not pull it down."""
+    places = apply_affine(affine, np.argwhere(voxels >= min(0.2, voxels.max() / 2)))
+    return np.asarray(places[places[:, 2] >= np.percentile(places[:, 2], 99.5) - HEAD_HEIGHT_MM].mean(0))
+
+
+def _largest_piece(probability: np.ndarray) -> np.ndarray:
+    pieces, count = ndimage.label(probability > 0.5)
+    largest = pieces == 1 + np.bincount(pieces.ravel(), minlength=count + 2)[1:].argmax()
+    return np.asarray(probability * ndimage.binary_dilation(largest, np.ones((3, 3, 3))))
+
+
+def _fit_coordinates(coordinates: np.ndarray, inside: np.ndarray, grid: np.ndarray) -> np.ndarray:
+    """The affine from brain coordinates to the scanner's that fits best."""
+    voxels = np.argwhere(inside)
+    solution = np.linalg.lstsq(np.c_[voxels, np.ones(len(voxels))], coordinates[:, inside].T, rcond=None)[0]
+    # Noise in place of a brain can give coordinates that hardly change along an axis.
+    left, slopes, right = np.linalg.svd(solution[:3].T)
+    matrix = left * slopes.clip(BrainFinder.spacing / 100, BrainFinder.spacing / 10) @ right
+    offset = coordinates[:, inside].mean(1) - matrix @ voxels.mean(0)
+    return np.asarray(grid @ np.linalg.inv(from_matvec(matrix, offset)))
+
+
+def _nearest_rotation(matrix: np.ndarray) -> np.ndarray:
+    """Never a reflection, which would swap left and right."""
+    rotation = linalg.polar(matrix)[0]
+    return np.asarray(rotation * [np.sign(np.linalg.det(rotation)), 1, 1])

@@ -1,0 +1,69 @@
+"""Signs that a mask may be wrong, and the verdict on them.
+
+Inspecting transforms put each :class:`Sign` under the case's ``signs``. A config's ``limits`` give the least and the
+greatest value that passes, or null for no bound. A sign of one structure is named ``kind.structure``, and takes the
+limits of its kind unless it has its own.
+"""
+
+import math
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from monai.transforms import Transform
+from monai.utils import convert_to_tensor
+
+from capsnet_monai.models import ModelDescription
+
+Limits = Mapping[str, Sequence[float | None]]
+
+
+class Sign(NamedTuple):
+    value: float
+    doubt: str
+
+
+def with_signs(data: Mapping[Hashable, Any], signs: Mapping[str, Sign]) -> dict[Hashable, Any]:
+    return {**data, "signs": {**data.get("signs", {}), **signs}}
+
+
+def with_verdict(data: Mapping[Hashable, Any], limits: Limits, doubts: Sequence[str]) -> dict[Hashable, Any]:
+    """Add ``status`` and ``message`` to the ``result``: the header's warnings, the signs beyond limits, and ``doubts``."""
+    reasons = list(data["image"].meta.get("warnings", []))
+    for name, sign in data.get("signs", {}).items():
+        least, greatest = limits.get(name) or limits.get(name.partition(".")[0]) or (None, None)
+        if not (-math.inf if least is None else least) <= sign.value <= (math.inf if greatest is None else greatest):
+            reasons.append(sign.doubt)
+    message = "; ".join(dict.fromkeys([*reasons, *doubts]))
+    return {**data, "result": {"status": "warning" if message else "ok", "message": message, **data["result"]}}
+
+
+def in_words(structure: str) -> str:
+    return structure.replace("_", " ")
+
+
+class InspectScoresd(Transform):
+    """Note the sign ``undecided`` of each structure: the voxels that it wins or loses narrowly, over those that it wins.
+
+    The scores of a capsule network are its capsules' lengths. They stay short where the parts do not agree on a whole.
+
+    Args:
+        margin: a lead over the next score, or over the threshold, that counts as narrow.
+    """
+
+    def __init__(self, model: ModelDescription, margin: float, threshold: float = 0.5) -> None:
+        self.model, self.margin, self.threshold = model, margin, threshold
+
+    def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+        scores = convert_to_tensor(data["pred"], track_meta=False).cpu().flatten(1)
+        if not self.model.scores_background:
+            scores = scores[:, scores.amax(0) > self.threshold - self.margin]
+            scores = torch.cat([torch.full_like(scores[:1], self.threshold), scores])
+        best, second = scores.topk(2, 0).values
+        signs = {}
+        for name, score in zip(self.model.labels, scores[1:], strict=True):
+            lead = score - torch.where(score == best, second, best)
+            if won := int((lead > 0).sum()):
+                share = int((lead.abs() < self.margin).sum()) / won
+                signs[f"undecided.{name}"] = Sign(share, f"the network is unsure of the {in_words(name)}")
+        return with_signs(data, signs)

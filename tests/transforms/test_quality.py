@@ -1,0 +1,46 @@
+import math
+
+import pytest
+import torch
+from monai.data import MetaTensor
+
+from capsnet_monai.transforms import InspectScoresd
+from capsnet_monai.transforms.quality import Sign, with_verdict
+from tests.phantoms import tiny_model
+from tests.radiographs import chest_model
+
+LIMITS = {"size": [1, 2], "size.heart": [None, 5]}
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "passes"),
+    [
+        ("size", 2, True),
+        ("size", 0.9, False),
+        ("size", math.nan, False),
+        ("size.lung", 3, False),
+        ("size.heart", 3, True),
+        ("size.heart", -9, True),
+        ("size.heart", 6, False),
+        ("other", 99, True),
+    ],
+)
+def test_a_sign_meets_its_own_limits_or_else_those_of_its_kind(name, value, passes):
+    case = {"image": MetaTensor(torch.zeros(1)), "signs": {name: Sign(value, "odd")}, "result": {"area": 1}}
+    expected = {"status": "ok", "message": ""} if passes else {"status": "warning", "message": "odd"}
+    assert with_verdict(case, LIMITS, [])["result"] == {**expected, "area": 1}
+
+
+def undecided(model, scores):
+    signs = InspectScoresd(model, margin=0.2)({"pred": torch.tensor(scores)})["signs"]
+    return {name.removeprefix("undecided."): sign.value for name, sign in signs.items()}
+
+
+def test_lengths_near_the_threshold_are_undecided():
+    scores = [[0.9, 0.9, 0.9, 0.6, 0.4, 0.1], *[[0.0] * 6] * 4]
+    assert undecided(tiny_model(), scores) == {"third_ventricle": 2 / 4}
+
+
+def test_a_narrow_lead_is_undecided_for_both_rivals():
+    scores = [[0.1, 0.1, 0.1, 0.9], [0.9, 0.6, 0.1, 0.1], [0.0] * 4, [0.1, 0.5, 0.9, 0.1]]
+    assert undecided(chest_model(), scores) == {"left_lung": 1 / 2, "heart": 1 / 1}
