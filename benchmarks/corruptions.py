@@ -1,7 +1,7 @@
 """Ways to spoil a scan, each in rising steps.
 
-A corruption takes a scan, its clean mask, a step and a random generator. It returns the spoiled scan, and the clean mask
-on that scan's grid. The generator starts anew for each step, so that only the strength changes.
+A corruption takes a scan with its clean mask, a step and a random generator. It returns the spoiled scan, with the clean
+mask on its grid. The generator starts anew for each step, so that only the strength changes.
 """
 
 from dataclasses import dataclass, replace
@@ -70,7 +70,7 @@ def ghosts(scan, strength, random):
 
 def voxel_size(scan, factor, random):
     """Too large or too small, along one axis or all. A radiograph is stretched."""
-    factor, axis = factor ** random.choice([-1, 1]), random.integers(4)
+    factor, axis = factor ** random.choice([-1.0, 1.0]), random.integers(4)
     if scan.affine is None:
         zoom = np.where(np.arange(2) == axis % 2, factor, 1)
         return Scan(ndimage.zoom(scan.voxels, zoom, order=1), ndimage.zoom(scan.mask, zoom, order=0))

@@ -128,6 +128,10 @@ def read_rows(path):
         return list(csv.DictReader(file))
 
 
+def count_flagged(out):
+    return sum(row["status"] != "ok" for row in read_rows(out / "measurements.csv"))
+
+
 def read_means(out):
     """The means in an evaluation's summary, by structure and metric."""
     return {(row["structure"], row["metric"]): float(row["mean"]) for row in read_rows(out / "summary.csv")}

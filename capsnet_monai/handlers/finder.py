@@ -40,6 +40,7 @@ class FinderWriter:
         self.finder.cpu().eval()
         # The labels' frames give a first average, to which the heads are then fitted as any scan is.
         self._set_average([_framed_by_labels(self.training.preprocessed(case)) for case in self.training.data])
+        save_weights(self.finder, self.path)  # a head that is not found must not cost the training
         found = (find_brain(read_volume(Path(case["image"])), self.finder)[1] for case in self.training.data)
         brains = [correct_brain(brain)[0].as_tensor() for brain in found]
         self._set_average(brains)

@@ -28,7 +28,7 @@ class BrainFinder(UNet):
         super().__init__(3, 1, 4, channels, strides, act="leakyrelu", norm=("group", {"num_groups": 4}))
         self.register_buffer("average", torch.zeros(2, *[self.standard_side] * 3, dtype=torch.float16))
         self.register_buffer("asymmetry", torch.zeros([self.standard_side] * 3, dtype=torch.float16))
-        self.model.to(memory_format=torch.channels_last_3d)
+        self.model.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
 
     def symmetric(self, view: Tensor) -> Tensor:
         """The mean of the answers for one view, (1, X, Y, Z), and for its mirror image."""

@@ -16,6 +16,8 @@ from monai.utils import convert_to_tensor
 from capsnet_monai.models import ModelDescription
 
 Limits = Mapping[str, Sequence[float | None]]
+# One fault sets off many signs, and those of the scan itself come first.
+MOST_REASONS = 4
 
 
 class Sign(NamedTuple):
@@ -28,13 +30,16 @@ def with_signs(data: Mapping[Hashable, Any], signs: Mapping[str, Sign]) -> dict[
 
 
 def with_verdict(data: Mapping[Hashable, Any], limits: Limits, doubts: Sequence[str]) -> dict[Hashable, Any]:
-    """Add ``status`` and ``message`` to the ``result``: the header's warnings, the signs beyond limits, and ``doubts``."""
-    reasons = list(data["image"].meta.get("warnings", []))
+    """Give the ``result`` a status, and as its message the header's warnings, signs beyond limits, and ``doubts``."""
+    reasons = []
     for name, sign in data.get("signs", {}).items():
         least, greatest = limits.get(name) or limits.get(name.partition(".")[0]) or (None, None)
         if not (-math.inf if least is None else least) <= sign.value <= (math.inf if greatest is None else greatest):
             reasons.append(sign.doubt)
-    message = "; ".join(dict.fromkeys([*reasons, *doubts]))
+    reasons += doubts
+    if len(reasons) > MOST_REASONS + 1:
+        reasons[MOST_REASONS:] = [f"and {len(reasons) - MOST_REASONS} more doubts"]
+    message = "; ".join([*data["image"].meta.get("warnings", []), *reasons])
     return {**data, "result": {"status": "warning" if message else "ok", "message": message, **data["result"]}}
 
 
@@ -43,7 +48,7 @@ def in_words(structure: str) -> str:
 
 
 class InspectScoresd(Transform):
-    """Note the sign ``undecided`` of each structure: the voxels that it wins or loses narrowly, over those that it wins.
+    """Note the sign ``undecided`` of each structure: the voxels that it wins or loses narrowly, over all it wins.
 
     The scores of a capsule network are its capsules' lengths. They stay short where the parts do not agree on a whole.
 

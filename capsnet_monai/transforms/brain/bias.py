@@ -80,8 +80,8 @@ def polynomial_field(intensity: np.ndarray, inside: np.ndarray, degree: int) -> 
     sampled = inside[::2, ::2, ::2]
     logs = np.log(intensity[::2, ::2, ::2][sampled].astype(float))
     terms = np.indices((degree + 1,) * 3).sum(0) <= degree
-    places = [axis[::2][index] for axis, index in zip(axes, np.nonzero(sampled), strict=True)]
-    basis = np.polynomial.polynomial.polyvander3d(*places, [degree] * 3)[:, terms.ravel()]
+    x, y, z = (axis[::2][index] for axis, index in zip(axes, np.nonzero(sampled), strict=True))
+    basis = np.polynomial.polynomial.polyvander3d(x, y, z, [degree] * 3)[:, terms.ravel()]
     coefficients = _weighted_fit(basis, logs, np.ones_like(logs))
     residual = logs - basis @ coefficients
     means, variances = np.percentile(residual, [8, 40, 80])[:, None], residual.var() * np.array([[1], [0.2], [0.1]])
@@ -96,7 +96,7 @@ def polynomial_field(intensity: np.ndarray, inside: np.ndarray, degree: int) -> 
         coefficients = _weighted_fit(basis, logs - (belongs * means / variances).sum(0) / precision, precision)
     table = np.zeros(terms.shape)
     table[terms] = coefficients
-    return np.asarray(np.polynomial.polynomial.polygrid3d(*axes, table))
+    return np.asarray(np.polynomial.polynomial.polygrid3d(axes[0], axes[1], axes[2], table))
 
 
 def _weighted_fit(basis: np.ndarray, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -112,7 +112,9 @@ def n4_field(intensity: np.ndarray, inside: np.ndarray, spacing: np.ndarray) -> 
     image, mask = itk.image_from_array(positive), itk.image_from_array(np.ascontiguousarray(inside, np.uint8))
     for volume in (image, mask):
         volume.SetSpacing(spacing[::-1].tolist())
-    corrected = itk.n4_bias_field_correction_image_filter(
-        image, mask_image=mask, number_of_fitting_levels=3, maximum_number_of_iterations=[20] * 3
+    # The types are spelled out, since ITK's function of this name returns whole numbers.
+    n4 = itk.N4BiasFieldCorrectionImageFilter[type(image), type(mask), type(image)].New(
+        Input=image, MaskImage=mask, NumberOfFittingLevels=3, MaximumNumberOfIterations=[20] * 3
     )
-    return np.asarray(np.log(positive / itk.array_from_image(corrected)))
+    n4.Update()
+    return np.asarray(np.log(positive / itk.array_from_image(n4.GetOutput())))

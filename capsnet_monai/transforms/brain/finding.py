@@ -24,8 +24,9 @@ WORKING_MM = 2.0
 VIEW_SHAPE = (BrainFinder.side,) * 3
 LEAST_BRAIN_ML = 100
 HEAD_HEIGHT_MM = 150
-MAX_PASSES = 3
-SETTLED_MM = 8.0
+MAX_PASSES = 5
+# So close that the pose no longer depends on where the search began: the capsules notice a shift of 0.2 mm.
+SETTLED_MM = 0.3
 
 
 class FinderTransform(Transform):
@@ -71,9 +72,10 @@ def find_brain(image: MetaTensor, finder: BrainFinder) -> tuple[MetaTensor, Meta
     frame = from_matvec(np.eye(3), _middle_of_head(soft[0].numpy(), affine))
     for _ in range(MAX_PASSES):
         grid = centred_grid(frame, finder.spacing, VIEW_SHAPE)
-        view = scale_view(resample(soft, affine, grid, VIEW_SHAPE))
+        view, covered = resample(torch.cat([soft, torch.ones_like(soft)]), affine, grid, VIEW_SHAPE)
+        view = scale_view(view)
         with torch.no_grad():
-            scores = finder.symmetric(view)
+            scores = finder.symmetric(view[None])
         probability = _largest_piece(scores[0].sigmoid().numpy())
         brain_mm3 = float(probability.sum()) * finder.spacing**3
         if brain_mm3 < 1000 * LEAST_BRAIN_ML:
@@ -82,7 +84,8 @@ def find_brain(image: MetaTensor, finder: BrainFinder) -> tuple[MetaTensor, Meta
                 "adult head or brain, with the right voxel size and orientation in its header"
             )
         to_world = _fit_coordinates(scores[1:].numpy(), probability > 0.5, grid)
-        to_world = register(view * torch.from_numpy(probability), grid, finder.average[0], to_world)
+        stripped = torch.stack([view * torch.from_numpy(probability), 1 - covered])
+        to_world = register(stripped, grid, finder.average[0], to_world)
         previous, frame = frame, from_matvec(_nearest_rotation(to_world[:3, :3]), to_world[:3, 3])
         if np.abs((frame - previous) * [60, 60, 60, 1]).max() < SETTLED_MM:  # at 60 mm from the centre
             break

@@ -5,46 +5,39 @@ from typing import Any
 
 import numpy as np
 import torch
+from monai.data import MetaTensor
+from nibabel.affines import voxel_sizes
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 from torch import Tensor
 
 from capsnet_monai.transforms.brain.finding import FinderTransform
-from capsnet_monai.transforms.brain.registration import STANDARD_SHAPE
 from capsnet_monai.transforms.quality import Sign, with_signs
 
 # The share of the standard grid that a brain spans along each axis.
 SPANS = {"width": 0.86, "length": 0.88, "height": 0.92}
+UNLIKE = (
+    "the scan does not look like a T1 of a whole brain; it may have another contrast or strong artefacts, or be "
+    "flipped or turned against its header"
+)
+REVERSED = "the brain's asymmetry is the reverse of the usual one, so left and right may be swapped"
 
 
 class InspectHeadd(FinderTransform):
     """Note the signs of the scan itself, from the aligned ``image`` and the ``brain``, both with the bias corrected."""
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
-        image, brain = data["image"], data["brain"].as_tensor()
-        average = self.finder.average.float().numpy()
-        core = average[1] > 0.9
-        present = ((brain[1] > 0.5) & (brain[0] > 0.01)).numpy()[core]
-        missing = 100 * (1 - present.mean())
-        likeness = _correlation(
-            brain[0].numpy()[core][present].clip(0, 1.1), (average[0] / average[1].clip(0.9))[core][present]
-        )
+        image, brain = data["image"], data["brain"]
         tilt = np.degrees(Rotation.from_matrix(image.meta["brain_frame"][:3, :3]).magnitude())
-        handedness = float((left_minus_right(brain) * self.finder.asymmetry).mean())
+        handedness = float((left_minus_right(brain.as_tensor()) * self.finder.asymmetry).mean())
         signs = {
-            "likeness": Sign(
-                likeness,
-                "the scan does not look like a T1 of a brain; it may have another contrast or strong artefacts, or be "
-                "flipped or turned against its header",
-            ),
+            **_against_average(brain.numpy(), self.finder.average.float().numpy()),
             "tilt_degrees": Sign(tilt, f"the head is turned by {tilt:.0f}° against the header, which may be wrong"),
-            "handedness": Sign(handedness, "the brain's asymmetry is reversed; left and right may be swapped"),
-            "missing_percent": Sign(missing, f"about {missing:.0f}% of the brain is missing from the scan"),
+            **_texture(image),
+            **_sizes(brain),
+            "handedness": Sign(handedness, REVERSED),
         }
-        for (name, span), spacing, side in zip(SPANS.items(), data["brain"].pixdim, STANDARD_SHAPE, strict=True):
-            size = span * float(spacing) * side
-            signs[f"{name}_mm"] = Sign(size, f"the brain's {name} of {size:.0f} mm is unusual; check the voxel size")
-        return with_signs(data, signs | _texture(image.as_tensor()[0].numpy(), float(image.pixdim[0])))
+        return with_signs(data, signs)
 
 
 def left_minus_right(brain: Tensor) -> Tensor:
@@ -54,18 +47,36 @@ def left_minus_right(brain: Tensor) -> Tensor:
     return detail - detail.flip(0)
 
 
-def _correlation(first: np.ndarray, second: np.ndarray) -> float:
-    return float(np.corrcoef(first, second)[0, 1]) if len(first) > 1 and first.std() and second.std() else 0
+def _against_average(brain: np.ndarray, average: np.ndarray) -> dict[str, Sign]:
+    core = average[1] > 0.9
+    present = core & (brain[1] > 0.5) & (brain[0] > 0.01)
+    seen, usual = brain[0, present].clip(0, 1.1), average[0, present] / average[1, present]
+    likeness = np.corrcoef(seen, usual)[0, 1] if len(seen) > 1 and np.ptp(seen) else 0
+    missing = 100 * (1 - present.sum() / core.sum())
+    return {
+        "likeness": Sign(likeness, UNLIKE),
+        "missing_percent": Sign(
+            missing, f"about {missing:.0f}% of the brain is missing from the scan or was not found"
+        ),
+    }
 
 
-def _texture(voxels: np.ndarray, spacing: float) -> dict[str, Sign]:
+def _sizes(brain: MetaTensor) -> dict[str, Sign]:
+    sizes = voxel_sizes(brain.affine.numpy()) * brain.shape[1:] * list(SPANS.values())
+    return {
+        f"{name}_mm": Sign(size, f"the brain's {name} of {size:.0f} mm is unusual; check the voxel size")
+        for name, size in zip(SPANS, sizes, strict=True)
+    }
+
+
+def _texture(image: MetaTensor) -> dict[str, Sign]:
+    voxels, spacing = image[0].numpy(), float(image.pixdim[0])
     fine = ndimage.gaussian_filter(voxels, 1 / spacing)
     coarse = ndimage.gaussian_filter(fine, 2 / spacing)
     tissue = coarse > 0.5
     if not tissue.any():
         return {}
-    noise, edges = np.percentile(np.abs(voxels - fine)[tissue], 25), np.percentile(np.abs(fine - coarse)[tissue], 90)
     return {
-        "noise": Sign(noise, "the scan is very noisy"),
-        "sharpness": Sign(edges, "the scan is blurred or washed out"),
+        "noise": Sign(np.percentile(np.abs(voxels - fine)[tissue], 25), "the scan is very noisy"),
+        "sharpness": Sign(np.percentile(np.abs(fine - coarse)[tissue], 90), "the scan is blurred or washed out"),
     }

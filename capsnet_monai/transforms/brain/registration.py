@@ -14,8 +14,8 @@ STANDARD_SHAPE = (BrainFinder.standard_side,) * 3
 STANDARD_GRID = centred_grid(np.eye(4), 5.2 / BrainFinder.standard_side, STANDARD_SHAPE)
 STANDARD_MM = 2.6
 # The blur in mm, the stride over the standard grid, and the most steps.
-LEVELS = ((7.0, 4, 25), (2.5, 2, 12))
-SETTLED = 2e-3
+LEVELS = ((7.0, 4, 25), (2.5, 2, 20))
+SETTLED = 5e-4
 
 
 def register(brain: Tensor, affine: np.ndarray, average: Tensor, to_world: np.ndarray) -> np.ndarray:
@@ -25,11 +25,12 @@ def register(brain: Tensor, affine: np.ndarray, average: Tensor, to_world: np.nd
     quadratic gain is fitted along with them, so that a bias field does not pull the brain aside.
 
     Args:
-        brain: (1, X, Y, Z), with 0 outside the brain.
+        brain: (2, X, Y, Z): the intensity, with 0 outside the brain; and 1 where the scan has no data. The average
+            stands in there, so that a brain which is cut off is not stretched to fit.
         average: on the standard grid.
     """
     for blur, stride, steps in LEVELS:
-        moving = torch.from_numpy(ndimage.gaussian_filter(brain[0].numpy(), blur / voxel_sizes(affine)))[None]
+        moving = torch.from_numpy(ndimage.gaussian_filter(brain.numpy(), [0, *blur / voxel_sizes(affine)]))
         # The average is blurred already, by the differences between people.
         fixed = ndimage.gaussian_filter(average.float().numpy(), (blur - 1) / STANDARD_MM)
         slopes = np.stack(np.gradient(fixed, STANDARD_GRID[0, 0]))
@@ -41,8 +42,10 @@ def register(brain: Tensor, affine: np.ndarray, average: Tensor, to_world: np.nd
         gains = (places[:, None] * places)[np.triu_indices(4)]
         motions = (slopes[:, None] * places).reshape(12, -1)
         gain_solver, solver = (_solver(terms) for terms in (gains * target, np.vstack([motions, gains * target])))
+        gain = np.full_like(target, moving[0].max() / target.max())
         for _ in range(steps):
-            seen = resample(moving, affine, to_world @ grid, shape)[0].numpy()[near]
+            seen, absent = resample(moving, affine, to_world @ grid, shape).numpy()[:, near]
+            seen += absent * gain * target
             gain = gain_solver @ seen @ gains
             step = solver[:12] @ (seen / gain.clip(max(0.2 * np.median(gain), 1e-6)) - target)
             # A bound on the step keeps the affine finite and unmirrored, whatever the scan shows.

@@ -12,7 +12,7 @@ from capsnet_monai.weights import load_weights
 from capsnet_monai.workflows import bundle_root, run_workflow
 from tests.phantoms import phantom, reordered, save
 
-LANDMARKS = {"left": [2, 4], "right": [3, 5], "back": [7], "front": [8]}
+LANDMARKS = {"left": [4], "right": [5], "back": [7], "front": [8]}
 
 
 def labelled_head(folder, seed=0, order="RAS"):
@@ -45,9 +45,9 @@ def test_a_views_targets_lie_on_its_brain_and_right_stays_right_when_it_is_mirro
 def test_training_leaves_a_finder_with_an_average_brain(tmp_path, capsys):
     for seed in range(3):
         labelled_head(tmp_path / "data", seed)
-    settings = {"dataset_dir": tmp_path / "data", "output_dir": tmp_path, "landmarks": LANDMARKS, "max_steps": 40}
+    settings = {"dataset_dir": tmp_path / "data", "output_dir": tmp_path, "landmarks": LANDMARKS, "max_steps": 100}
     config = bundle_root("brain") / "configs/train_finder.json"
-    run_workflow(ConfigWorkflow(str(config), workflow_type="train", batch_size=1, **settings))
+    run_workflow(ConfigWorkflow(str(config), workflow_type="train", batch_size=1, learning_rate=0.01, **settings))
     finder = BrainFinder()
     load_weights(finder, tmp_path / "finder.pt")
     assert finder.average[1, 32, 32, 32] > 0.5 > finder.average[1, 0, 0, 0]

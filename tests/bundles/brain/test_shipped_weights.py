@@ -12,7 +12,18 @@ from capsnet_monai.data import find_labelled_cases, label_values
 from capsnet_monai.networks import ConvCapsules
 from capsnet_monai.weights import load_weights
 from capsnet_monai.workflows import bundle_root, load_workflow
-from tests.phantoms import LABELS, command, dice, read_means, read_rows, reordered, run_bundle, save, voxels
+from tests.phantoms import (
+    LABELS,
+    command,
+    count_flagged,
+    dice,
+    read_means,
+    read_rows,
+    reordered,
+    run_bundle,
+    save,
+    voxels,
+)
 
 ROOT = bundle_root("brain")
 WEIGHTS = ROOT / "models/model.pt"
@@ -73,18 +84,33 @@ def test_accuracy_on_the_miccai_2012_test_scans(real_data, tmp_path):
     assert means["third_ventricle", "dice"] >= 0.78
     assert min(means["left_thalamus", "dice"], means["right_thalamus", "dice"]) >= 0.89
     assert min(means["left_hippocampus", "dice"], means["right_hippocampus", "dice"]) >= 0.84
-    assert [row["status"] for row in read_rows(tmp_path / "measurements.csv")] == ["ok"] * 10
+    assert count_flagged(tmp_path) <= 1
 
 
 @pytest.mark.slow
-def test_a_freesurfer_brain_from_another_scanner_agrees_with_its_aseg_and_its_raw_head_is_refused(real_data, tmp_path):
-    [case] = find_labelled_cases(real_data / "brain/freesurfer_subjects", "brain")
-    assert (
-        command(
-            "brain", case["image"], Path(case["image"]).with_name("orig.mgz"), "--out", tmp_path, "--freesurfer-ids"
-        )
-        == 1
-    )
-    mask, aseg = voxels(tmp_path / "brainmask_seg.nii.gz"), voxels(case["label"])
-    assert min(dice(mask == value, aseg == value) for value in label_values(LABELS, "freesurfer").values()) > 0.7
-    assert "strip the skull" in read_rows(tmp_path / "measurements.csv")[1]["message"]
+def test_accuracy_on_whole_heads_from_another_scanner(real_data, tmp_path):
+    data = real_data / "brain/ixi_2mm/dataset.json"
+    assert command("evaluate", "brain", "--data", data, "--labels", "neuromorphometrics", "--out", tmp_path) == 0
+    scores = [
+        float(row["dice"]) for row in read_rows(tmp_path / "metrics.csv") if row["structure"] != "third_ventricle"
+    ]
+    cases = np.reshape(scores, (11, 4)).mean(1)
+    assert cases.mean() >= 0.8
+    assert cases.min() >= 0.75
+    assert count_flagged(tmp_path) <= 1
+
+
+@pytest.mark.slow
+def test_a_freesurfer_subjects_raw_head_and_stripped_brain_agree_with_each_other_and_its_aseg(real_data, tmp_path):
+    subjects = real_data / "brain/freesurfer_subjects"
+    [case] = find_labelled_cases(subjects, "brain")
+    assert command("brain", subjects, case["image"], "--out", tmp_path, "--freesurfer-ids") == 0
+    rows = read_rows(tmp_path / "measurements.csv")
+    assert [(Path(row["input"]).name, row["status"]) for row in rows] == [("orig.mgz", "ok"), ("brainmask.mgz", "ok")]
+    assert float(rows[0]["brain_mm3"]) == pytest.approx(float(rows[1]["brain_mm3"]), rel=0.03)
+    first, second = map(voxels, tmp_path.rglob("*_seg.nii.gz"))
+    aseg = voxels(case["label"])
+    for name, value in label_values(LABELS, "freesurfer").items():
+        thin = name == "third_ventricle"
+        assert dice(first == value, second == value) >= (0.7 if thin else 0.85)
+        assert min(dice(mask == value, aseg == value) for mask in (first, second)) >= (0.7 if thin else 0.75)

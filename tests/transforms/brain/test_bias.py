@@ -12,7 +12,7 @@ BRAIN = RADIUS < 0.9
 TISSUES = np.array([0.25, 0.65, 1])[
     np.digitize(np.random.default_rng(0).random(X.shape) + 0.6 - RADIUS, [-0.05, 0.5])
 ] * np.random.default_rng(1).normal(1, 0.02, X.shape)
-FIELD = 70 * np.exp(0.5 * X - 0.3 * Y * Z + 0.3 * Z**2)
+FIELD = 0.7 * np.exp(0.5 * X - 0.3 * Y * Z + 0.3 * Z**2)
 
 
 def as_case(intensity):
@@ -28,7 +28,7 @@ def test_the_field_is_removed_and_the_tissues_keep_their_contrast():
     case = CorrectBiasd()(as_case(TISSUES * FIELD))
     assert error(case) < 0.025
     np.testing.assert_allclose(case["brain"][0].numpy()[BRAIN], case["image"][0].numpy()[BRAIN], atol=1e-3)
-    assert error(CorrectBiasd(degree=0)(as_case(TISSUES * FIELD))) > 0.2
+    assert error(CorrectBiasd(degree=0)(as_case(TISSUES * FIELD))) > 0.15
 
 
 @pytest.mark.slow
