@@ -16,6 +16,7 @@ from torch import Tensor
 from capsnet_monai.errors import InputError
 from capsnet_monai.files import as_path, sha256
 from capsnet_monai.networks import BrainFinder
+from capsnet_monai.transforms.brain.background import gaps_near, without_extremes
 from capsnet_monai.transforms.brain.grids import centred_grid, resample, shrink, soften, with_voxels
 from capsnet_monai.transforms.brain.registration import STANDARD_GRID, STANDARD_SHAPE, register
 from capsnet_monai.weights import load_weights
@@ -64,9 +65,9 @@ def _load_finder(weights: Path, checksum: str) -> BrainFinder:
     return finder.eval()
 
 
-def find_brain(image: MetaTensor, finder: BrainFinder) -> tuple[MetaTensor, MetaTensor]:
+def find_brain(scan: MetaTensor, finder: BrainFinder) -> tuple[MetaTensor, MetaTensor]:
     """Look, fit what was seen to the average brain, turn the view to that pose, and look again until it settles."""
-    image = with_voxels(image, without_extremes(image))
+    image = with_voxels(scan, without_extremes(scan))
     head, affine = shrink(image.as_tensor(), image.affine.numpy(), WORKING_MM)
     soft = soften(head, affine, finder.spacing)
     frame = from_matvec(np.eye(3), _middle_of_head(soft[0].numpy(), affine))
@@ -89,25 +90,12 @@ def find_brain(image: MetaTensor, finder: BrainFinder) -> tuple[MetaTensor, Meta
         previous, frame = frame, from_matvec(_nearest_rotation(to_world[:3, :3]), to_world[:3, 3])
         if np.abs((frame - previous) * [60, 60, 60, 1]).max() < SETTLED_MM:  # at 60 mm from the centre
             break
-    image.meta.update(brain_frame=frame, brain_mm3=brain_mm3)
+    warnings = [*scan.meta.get("warnings", []), *gaps_near(frame[:3, 3], scan, image.as_tensor())]
+    image.meta.update(brain_frame=frame, brain_mm3=brain_mm3, warnings=warnings)
     standard = to_world @ STANDARD_GRID
     sources = (head, affine), (torch.from_numpy(probability)[None], grid)
     layers = [resample(*source, standard, STANDARD_SHAPE) for source in sources]
     return image, MetaTensor(torch.cat(layers), affine=torch.from_numpy(standard))
-
-
-def without_extremes(image: MetaTensor) -> Tensor:
-    """The voxels with the background at 0, NaN as background, and no value far above the brightest tissue."""
-    voxels = image.as_tensor().cpu()
-    step = max(1, round((voxels.numel() / 3e5) ** (1 / 3)))
-    # Centred in each axis, so that the sample is the same in any voxel order, give or take one voxel.
-    sample = voxels[0][tuple(slice((side - 1) % step // 2, None, step) for side in voxels.shape[1:])].numpy()
-    sample = sample[np.isfinite(sample)]
-    low = float(np.percentile(sample, 2)) if sample.size else 0
-    tissue = sample[sample > low]
-    if not tissue.size:
-        raise InputError(f"{image.meta.get('filename_or_obj', 'the image')}: the image is blank")
-    return (voxels - low).div_(float(np.percentile(tissue, 99.5)) - low).nan_to_num_(0, 0, 0).clamp_(0, 3)
 
 
 def scale_view(view: Tensor) -> Tensor:

@@ -69,6 +69,9 @@ SAME_VOXELS = {
     "order.mgz": lambda head: reordered(head, "SLP"),
     "series": lambda head: reordered(head, "PIR"),
     "scale.nii": lambda head: changed(head, lambda voxels: voxels * 1e-4 - 3),
+    "padded.nii": lambda head: changed(
+        head, lambda voxels: np.where(ndimage.binary_dilation(voxels > 0, iterations=2), voxels, -2000)
+    ),
     "frame.nii": lambda head: changed(head, lambda voxels: voxels[..., None]),
     "tilted.nii": lambda head: moved(head, [-30, 0, 0], [90, -150, 40]),
     "twisted.nii": lambda head: moved(head, [0, 21, 21]),
@@ -90,16 +93,23 @@ COARSE = {f"{name}.nii": lambda head, sides=sides: regridded(head, sides) for na
           {"two": [2, 2, 2], "three": [3, 3, 3], "slices": [1, 1, 3]}.items()}  # fmt: skip
 DOUBTFUL = {
     "thick.nii": (lambda head: regridded(head, [1, 1, 5]), "voxels of 5.0 mm"),
-    "slab.nii": (lambda head: head.slicer[:, :, 150:], "missing from the scan|no brain"),
+    "slab.nii": (lambda head: head.slicer[:, :, 150:], "missing from the scan"),
     "conflict.nii": (with_conflicting_qform, "qform and sform disagree"),
     "mirrored.nii": (lambda head: changed(head, lambda voxels: voxels[::-1]), "left and right"),
-    "backwards.nii": (lambda head: changed(head, lambda voxels: voxels[:, ::-1]), "header"),
-    "upside_down.nii": (lambda head: changed(head, lambda voxels: voxels[:, :, ::-1]), "header"),
-    "turned.nii": (lambda head: changed(head, lambda voxels: np.rot90(voxels, axes=(0, 2))), "header"),
-    "big_voxels.nii": (lambda head: nibabel.Nifti1Image(head.dataobj, head.affine * [1, 1.5, 1, 1]), "voxel size"),
-    "t2.nii": (lambda head: changed(head, as_t2), "T1"),
-    "neck.nii": (lambda head: head.slicer[:, :, :70], "brain"),
-    "noise.nii": (lambda head: changed(head, lambda voxels: np.random.default_rng(0).random(voxels.shape)), "brain"),
+    "backwards.nii": (lambda head: changed(head, lambda voxels: voxels[:, ::-1]), "against"),
+    "upside_down.nii": (lambda head: changed(head, lambda voxels: voxels[:, :, ::-1]), "against"),
+    "turned.nii": (lambda head: changed(head, lambda voxels: np.rot90(voxels, axes=(0, 2))), "against"),
+    "big_voxels.nii": (
+        lambda head: nibabel.Nifti1Image(head.dataobj, head.affine * [1, 1.5, 1, 1]),
+        "check the voxel size",
+    ),
+    "t2.nii": (lambda head: changed(head, as_t2), "another contrast"),
+    "neck.nii": (lambda head: head.slicer[:, :, :70], "no brain was found|does not look like"),
+    "noise.nii": (
+        lambda head: changed(head, lambda voxels: np.random.default_rng(0).random(voxels.shape)),
+        "no brain was found|does not look like",
+    ),
+    "gap.nii": (lambda head: changed(head, blanked(np.s_[:, 118:120])), "blank slices"),
     "zeros.nii": (lambda head: changed(head, np.zeros_like), "blank"),
 }
 
