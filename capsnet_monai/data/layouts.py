@@ -8,6 +8,9 @@ from capsnet_monai.formats import without_extension
 
 # The whole head comes first, as in any other input. All but the last two are on the grid of FreeSurfer's own results.
 FREESURFER_T1S = ("orig", "nu", "T1", "brainmask", "norm", "brain", "rawavg", "orig/001")
+# Anyone may have an mri/T1.mgz, but these names are FreeSurfer's own.
+FREESURFER_MARKS = ("orig", "orig/001", "rawavg", "nu", "brainmask", "norm", "aseg")
+FREESURFER_EXTRAS = ("bem", "label", "qdec", "scripts", "stats", "surf", "tmp", "touch", "trash")
 FREESURFER_TEMPLATES = ("fsaverage", "cvs_avg35", "lh.EC_average", "rh.EC_average", "V1_average")
 BIDS_NAME = re.compile(r"sub-[A-Za-z0-9+]+_")
 BIDS_DATATYPES = ("anat", "dwi", "fmap", "func", "perf", "pet", "swi")
@@ -19,15 +22,20 @@ def brain_files_under(folder: Path) -> list[Path]:
     found: list[Path] = []
     trees: list[Path] = []
     for parent, folders, names in walk(folder):
-        if t1 := _freesurfer_t1(parent if parent.name == "mri" else parent / "mri"):
-            found.append(t1)
+        if parent.name == "mri" and _is_freesurfer(parent):
+            t1s = [parent / f"{name}.mgz" for name in FREESURFER_T1S]
+            found.append(next(filter(Path.exists, t1s), t1s[0]))  # without any, the subject gets a failed row
             folders.clear()
             continue
+        if _is_freesurfer(parent / "mri") or any(_is_freesurfer(parent / name / "mri") for name in folders):
+            folders[:] = [name for name in folders if name not in FREESURFER_EXTRAS]
         folders[:] = [name for name in folders if not name.startswith(FREESURFER_TEMPLATES)]
         if _is_bids_root(parent, folders, names):
             trees.append(parent)
             folders[:] = [name for name in folders if name not in BIDS_EXTRAS]
-        in_tree = any(map(parent.is_relative_to, trees))
+        in_tree = any(
+            parent.is_relative_to(tree) and parent.relative_to(tree).as_posix().startswith("sub-") for tree in trees
+        )
         for name in names:
             in_bids = in_tree or (parent.name in BIDS_DATATYPES and BIDS_NAME.match(name))
             if not in_bids or _is_t1w(name):
@@ -35,10 +43,8 @@ def brain_files_under(folder: Path) -> list[Path]:
     return sorted(found)
 
 
-def _freesurfer_t1(mri: Path) -> Path | None:
-    if not mri.is_dir():
-        return None
-    return next(filter(Path.exists, (mri / f"{name}.mgz" for name in FREESURFER_T1S)), None)
+def _is_freesurfer(mri: Path) -> bool:
+    return mri.is_dir() and any((mri / f"{name}.mgz").exists() for name in FREESURFER_MARKS)
 
 
 def _is_bids_root(folder: Path, folders: list[str], names: list[str]) -> bool:

@@ -139,6 +139,12 @@ def test_a_bids_tree_gives_its_raw_t1w_images(tmp_path, description):
     assert names(tree / "derivatives/prep") == ["sub-01/anat/sub-01_desc-preproc_T1w"]
 
 
+def test_scans_beside_a_layout_are_not_dropped_and_a_subject_without_a_t1_gives_no_mask(tmp_path):
+    loose = ["a/mri/T1.mgz", "a/mri/p2.mgz", "b/p3.nii", "b/site/p4.nii", "b/sub-01/anat/sub-01_T1w.nii", "c/s1/p5.nii"]
+    touch(tmp_path, *loose, "c/s1/mri/aseg.mgz", "c/s1/mri/wm.mgz", "c/qdec/y.mgh")
+    assert set(names(tmp_path)) == {"c/s1/mri/orig", *(name[:-4] for name in loose)}
+
+
 def test_a_freesurfer_folder_gives_one_t1_for_each_subject(tmp_path):
     whole = "mri/orig.mgz", "mri/T1.mgz", "mri/aseg.mgz", "mri/orig/001.mgz", "surf/lh.w-g.pct.mgh"
     touch(tmp_path, *(f"{subject}/{name}" for subject in ("bert", "fsaverage5") for name in whole))
