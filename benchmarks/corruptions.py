@@ -1,7 +1,7 @@
 """Ways to spoil a scan, each in rising steps.
 
-A corruption takes a scan with its clean mask, a step and a random generator. It returns the spoiled scan, with the clean
-mask on its grid. The generator starts anew for each step, so that only the strength changes.
+A corruption takes a scan with its clean mask, a step and a random generator. It returns the spoiled scan,
+with the clean mask on its grid. The generator starts anew for each step, so that only the strength changes.
 """
 
 from dataclasses import dataclass, replace

@@ -55,5 +55,5 @@ def jsrt_folder(tmp_path_factory):
 def tiny_chest_weights(tmp_path_factory, radiograph_folder):
     """A tiny Matwo network that the chest bundle's train config has fitted to synthetic radiographs."""
     run = tmp_path_factory.mktemp("tiny_chest") / "run"
-    assert train_chest(radiograph_folder, run, 200) == 0
+    assert train_chest(radiograph_folder, run, 200, intensity_augmentation=[]) == 0
     return run / "model.pt"

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import torch
 from monai.config import KeysCollection
-from monai.data import MetaTensor
 from monai.transforms import InvertibleTransform, MapTransform
 from monai.utils import TraceKeys
 from torch import Tensor
@@ -14,12 +13,16 @@ from torch.nn import functional as F
 
 from capsnet_monai.errors import InputError
 from capsnet_monai.models import ChestModel
+from capsnet_monai.transforms.brain.grids import with_voxels
 from capsnet_monai.transforms.labels import to_channels
 
 LEAST_SIDE = 16
 # A line is blank if this share of it, which leaves room for text, is within this share of the picture's contrast.
 BLANK_SHARE = 0.9
 BLANK_TOLERANCE = 0.01
+# Grain is judged in stretches of this many pixels, and may be this many times that tolerance.
+STRETCH = 8
+MOST_GRAIN = 10
 # Beyond a blank gap, a band under this share of the widest one is a block of text or a scale, not the chest.
 LEAST_BAND = 1 / 3
 
@@ -48,8 +51,9 @@ class FitRadiographd(MapTransform, InvertibleTransform):
             raise InputError(f"{source}: the image is blank, or under {LEAST_SIDE} pixels a side")
         for key in self.key_iterator(case):
             image = case[key]
-            case[key] = _like(image, _resize(image.as_tensor()[:, x, y], self.size))
+            case[key] = with_voxels(image, _resize(image.as_tensor()[:, x, y], self.size))
             case[key].meta["content_size"] = [x.stop - x.start, y.stop - y.start]
+            case[key].meta["grey_levels"] = len(np.unique(_middle(image.as_tensor()[0, x, y].cpu().numpy())))
             box = [[x.start, x.stop], [y.start, y.stop]]
             self.push_transform(case[key], orig_size=image.shape[1:], extra_info={"box": box})
         if self.label_key:
@@ -69,7 +73,7 @@ class FitRadiographd(MapTransform, InvertibleTransform):
             x, y = (slice(*ends) for ends in record[TraceKeys.EXTRA_INFO]["box"])
             restored = torch.zeros(len(scores), *record[TraceKeys.ORIG_SIZE], device=scores.device)
             restored[:, x, y] = _resize(scores.as_tensor(), restored[:, x, y].shape[1:])
-            case[key] = _like(scores, restored)
+            case[key] = with_voxels(scores, restored)
         return case
 
 
@@ -78,8 +82,7 @@ def find_content(pixels: np.ndarray) -> tuple[slice, slice]:
     x, y = (slice(0, side) for side in pixels.shape)
     while pixels[x, y].size:
         inside = pixels[x, y]
-        middle = inside[tuple(slice(side // 4, side - side // 4, 1 + side // 256) for side in inside.shape)]
-        tolerance = BLANK_TOLERANCE * float(np.ptp(np.percentile(middle, [1, 99])))
+        tolerance = BLANK_TOLERANCE * float(np.ptp(np.percentile(_middle(inside), [1, 99])))
         new_x = _filled_lines(inside, x, tolerance)
         new_y = _filled_lines(pixels[new_x, y].T, y, tolerance)
         if (new_x, new_y) == (x, y):
@@ -88,12 +91,16 @@ def find_content(pixels: np.ndarray) -> tuple[slice, slice]:
     return x, y
 
 
+def _middle(pixels: np.ndarray) -> np.ndarray:
+    return pixels[tuple(slice(side // 4, side - side // 4, 1 + side // 256) for side in pixels.shape)]
+
+
 def _filled_lines(lines: np.ndarray, place: slice, tolerance: float) -> slice:
     if not lines.size:
         return place
     samples = lines[:, :: 1 + lines.shape[1] // 256]
     even = np.abs(samples - np.median(samples, 1, keepdims=True)) <= tolerance
-    filled = even.mean(1) < BLANK_SHARE
+    filled = (even.mean(1) < BLANK_SHARE) & ~_only_grain(samples, tolerance)
     if not filled.any():
         return slice(0, 0)
     bands = place.start + np.flatnonzero(np.diff(filled, prepend=False, append=False)).reshape(-1, 2)
@@ -102,11 +109,16 @@ def _filled_lines(lines: np.ndarray, place: slice, tolerance: float) -> slice:
     return slice(int(wide[0, 0]), int(wide[-1, 1]))
 
 
+def _only_grain(lines: np.ndarray, tolerance: float) -> np.ndarray:
+    """The lines that are even but for faint noise, as on film or behind a collimator."""
+    stretches = lines[:, : lines.shape[1] // STRETCH * STRETCH].reshape(len(lines), -1, STRETCH)
+    if stretches.shape[1] < 8:
+        return np.zeros(len(lines), bool)
+    grain = np.median(stretches.std(2), 1)
+    means = stretches.mean(2)
+    even = np.abs(means - np.median(means, 1, keepdims=True)) <= 3 * grain[:, None] / np.sqrt(STRETCH)
+    return np.asarray((even.mean(1) >= BLANK_SHARE) & (grain < MOST_GRAIN * tolerance))
+
+
 def _resize(channels: Tensor, size: Sequence[int]) -> Tensor:
     return F.interpolate(channels[None], tuple(size), mode="bilinear", antialias=True)[0]
-
-
-def _like(source: MetaTensor, pixels: Tensor) -> MetaTensor:
-    result = MetaTensor(pixels).copy_meta_from(source)
-    result.applied_operations = list(source.applied_operations)
-    return result

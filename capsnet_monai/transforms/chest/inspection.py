@@ -24,7 +24,8 @@ class InspectRadiographd(Transform):
         pixels, mask = (image[0].cpu().numpy() for image in (data["image"], self.to_labels(data)["pred"]))
         found = {name: _largest_piece(mask == self.labels[name]) for name in LAID_OUT if name in self.labels}
         found = {name: inside for name, inside in found.items() if inside.any()}
-        signs = _appearance(pixels)
+        levels = data["image"].meta["grey_levels"]
+        signs = {"grey_levels": Sign(levels, f"the chest has only {levels} shades of grey"), **_appearance(pixels)}
         if len(found) == len(LAID_OUT):
             signs |= _layout(found, data["image"].meta["content_size"])
         for name, inside in found.items():
@@ -50,14 +51,27 @@ def _appearance(pixels: np.ndarray) -> dict[str, Sign]:
             ridge, "no bright spine lies between dark lungs; the image may be inverted, turned or lateral"
         ),
         "noise": Sign(grain, "the image is very noisy"),
+        "echo": Sign(_echo((pixels - fine)[middle]), "the image repeats itself, as after motion or a double exposure"),
         "sharpness": Sign(grain / max(edges, 1e-9), "the image is blurred"),
     }
+
+
+def _echo(detail: np.ndarray) -> float:
+    """The greatest correlation of the fine detail with itself, shifted across or down."""
+    detail = np.sign(detail)
+    peaks = []
+    for lines in (detail, detail.T):
+        correlation = np.fft.irfft(np.abs(np.fft.rfft(lines, 2 * len(lines))) ** 2).mean(0)[: len(lines) * 2 // 3]
+        # A long edge correlates at every shift, and an echo at one.
+        peak = correlation - ndimage.median_filter(correlation, 9)
+        peaks.append(peak[4:].max(initial=0) / max(correlation[0], 1))
+    return float(max(peaks))
 
 
 def _layout(found: Mapping[str, np.ndarray], size: Sequence[int]) -> dict[str, Sign]:
     left, right, heart = (np.argwhere(found[name]) * size for name in LAID_OUT)
     apexes = [lung[lung[:, 1] <= np.percentile(lung[:, 1], 15)].mean(0) for lung in (left, right)]
-    across, down = apexes[0] - apexes[1], heart.mean(0) - np.mean(apexes, 0)
+    across = apexes[0] - apexes[1]
     tilt = np.degrees(np.arctan2(across[1], across[0]))
     first, last = np.percentile(np.vstack([left, right]), [0.5, 99.5], 0)
     heart_across, heart_down = (heart.mean(0) - first) / (last - first).clip(1)
@@ -65,7 +79,6 @@ def _layout(found: Mapping[str, np.ndarray], size: Sequence[int]) -> dict[str, S
     return {
         "tilt_degrees": Sign(abs(tilt), "the lungs' tops are not level; the image may be turned"),
         "heart_leftwards": Sign(heart_across, "the heart is not left of the middle; the image may be mirrored"),
-        "lean": Sign(np.degrees(np.arctan2(*down)), ""),
         "heart_depth": Sign(heart_down, "the heart lies unusually high or low against the lungs"),
         "lung_ratio": Sign(ratio, f"the left lung is {ratio:.1f} times the size of the right"),
     }

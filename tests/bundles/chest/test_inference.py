@@ -25,7 +25,8 @@ def segment(tiny_chest_weights, out):
 
 @pytest.fixture
 def picture(tmp_path):
-    return save_picture(radiograph(9)[0], tmp_path / "in/a.png")
+    texture = np.random.default_rng(0).integers(0, 12, (96, 96), np.uint8)  # without any, it counts as blurred
+    return save_picture(radiograph(9)[0] + texture, tmp_path / "in/a.png")
 
 
 def test_a_radiograph_gives_a_mask_a_row_and_a_report(segment, picture, out):

@@ -8,7 +8,7 @@ from capsnet_monai.data import find_labelled_cases
 from capsnet_monai.networks import MatrixCapsules
 from capsnet_monai.weights import load_weights
 from capsnet_monai.workflows import bundle_root, load_workflow
-from tests.phantoms import command, dice, read_means, run_bundle
+from tests.phantoms import command, count_flagged, dice, read_means, read_rows, run_bundle
 from tests.radiographs import LABELS, pixels, radiograph, save_picture
 
 ROOT = bundle_root("chest")
@@ -26,10 +26,15 @@ def case(wingspan):
 
 
 @pytest.fixture(scope="module")
-def means(wingspan, tmp_path_factory):
+def scores(wingspan, tmp_path_factory):
     out = tmp_path_factory.mktemp("scores")
     assert command("evaluate", "chest", "--data", wingspan, "--out", out) == 0
-    return read_means(out)
+    return out
+
+
+@pytest.fixture(scope="module")
+def means(scores):
+    return read_means(scores)
 
 
 @pytest.mark.slow
@@ -67,18 +72,47 @@ def test_the_mask_overlays_a_wide_colour_jpeg_with_uneven_borders(case, tmp_path
 
 
 @pytest.mark.slow
-def test_accuracy_on_the_wingspan_test_radiographs(means):
+def test_accuracy_on_the_wingspan_test_radiographs(means, scores):
+    assert count_flagged(scores) <= 3
     assert means["left_lung", "dice"] >= 0.95
     assert means["right_lung", "dice"] >= 0.955
     assert means["heart", "dice"] >= 0.92
 
 
 @pytest.mark.slow
-def test_the_ratio_is_no_worse_than_the_model_card_says(means):
-    assert round(means["heart", "absolute_ratio_error"], 3) <= 0.023
+def test_the_ratio_meets_its_target(means):
+    assert means["heart", "absolute_ratio_error"] <= 0.02
 
 
 @pytest.mark.slow
-@pytest.mark.xfail(strict=True, raises=AssertionError, reason="the shipped weights miss it; see their model card")
-def test_the_ratio_meets_its_target(means):
-    assert means["heart", "absolute_ratio_error"] <= 0.02
+def test_radiographs_of_another_hospital_get_plausible_ratios_and_few_warnings(real_data, tmp_path):
+    assert command("chest", real_data / "chest/nih", "--out", tmp_path) == 0
+    ratios = np.array([float(row["cardiothoracic_ratio"] or 0) for row in read_rows(tmp_path / "measurements.csv")])
+    assert np.mean((ratios > 0.3) & (ratios < 0.75)) >= 0.95
+    assert count_flagged(tmp_path) <= 0.3 * len(ratios)
+
+
+# Model-labelled points, in percent across and down, for the background, the left lung, the right lung and the heart.
+# Some lie in opacities.
+POINTS = {
+    "RG1_J2KI.dcm": [
+        [(50, 17), (25, 87), (85, 90), (4, 30)],
+        [(65, 13), (79, 43), (80, 60), (88, 73)],
+        [(35, 13), (21, 36), (26, 58), (12, 68)],
+        [(50, 50), (38, 68), (72, 70)],
+    ],
+    "rgb_cyst_pneumocystis.jpg": [
+        [(48, 17), (17, 95), (5, 10), (95, 20)],
+        [(65, 13), (75, 33), (85, 50), (87, 70)],
+        [(22, 27), (22, 47), (15, 78), (28, 60)],
+        [(55, 50), (38, 73), (74, 80)],
+    ],
+}
+
+
+@pytest.mark.parametrize("name", POINTS)
+def test_diseased_lungs_in_other_formats_get_the_right_masks(real_data, tmp_path, name):
+    assert command("chest", real_data / "chest/formats" / name, "--out", tmp_path) == 0
+    [mask] = map(pixels, tmp_path.glob("*_seg.png"))
+    for value, points in enumerate(POINTS[name]):
+        assert {mask[y * mask.shape[0] // 100, x * mask.shape[1] // 100] for x, y in points} == {value}
