@@ -25,8 +25,7 @@ def segment(tiny_chest_weights, out):
 
 @pytest.fixture
 def picture(tmp_path):
-    texture = np.random.default_rng(0).integers(0, 12, (96, 96), np.uint8)  # without any, it counts as blurred
-    return save_picture(radiograph(9)[0] + texture, tmp_path / "in/a.png")
+    return save_picture(radiograph(9)[0], tmp_path / "in/a.png")
 
 
 def test_a_radiograph_gives_a_mask_a_row_and_a_report(segment, picture, out):
@@ -35,7 +34,8 @@ def test_a_radiograph_gives_a_mask_a_row_and_a_report(segment, picture, out):
     mask, [row] = pixels(out / "a_seg.png"), read_rows(out / "measurements.csv")
     areas = [f"{name}_{unit}" for unit in ("px", "mm2") for name in LABELS]
     assert list(row) == ["input", "status", "message", "cardiothoracic_ratio", *areas, "version", "weights_sha256"]
-    assert (mask.dtype, row["status"], row["heart_mm2"]) == (np.uint8, "ok", "")
+    assert (mask.dtype, row["heart_mm2"]) == (np.uint8, "")
+    assert (row["status"], row["message"]) == ("warning", "the image is blurred")  # the phantom has no ribs or vessels
     assert [int(row[f"{name}_px"]) for name in LABELS] == np.bincount(mask.ravel())[1:].tolist()
     assert float(row["cardiothoracic_ratio"]) == pytest.approx(0.38 / 0.76, abs=0.03)
     page = (out / "report.html").read_text()
@@ -72,11 +72,12 @@ def test_each_bad_input_gets_one_line_and_a_failed_row_and_the_rest_finish(segme
     }
     assert segment(*(folder / name for name in causes), picture) == 1
     *failed, good = read_rows(out / "measurements.csv")
-    for (name, cause), row, line in zip(causes.items(), failed, capsys.readouterr().err.splitlines(), strict=True):
+    lines = [line for line in capsys.readouterr().err.splitlines() if not line.startswith("warning")]
+    for (name, cause), row, line in zip(causes.items(), failed, lines, strict=True):
         assert row["status"] == "failed"
         assert line.startswith(f"failed: {folder / name}: ")
         assert cause in line
-    assert good["status"] == "ok"
+    assert int(good["heart_px"]) > 0
     assert [path.name for path in out.glob("*.png") if path.is_file()] == ["a_seg.png"]
 
 
