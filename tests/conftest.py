@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from tests.phantoms import NO_AUGMENTATION, phantom, save, train, write_folder
-from tests.radiographs import train_chest, write_jsrt, write_radiographs
+from tests.radiographs import MILD_AUGMENTATION, train_chest, write_jsrt, write_radiographs
 
 
 @pytest.fixture(autouse=True)
@@ -55,5 +55,5 @@ def jsrt_folder(tmp_path_factory):
 def tiny_chest_weights(tmp_path_factory, radiograph_folder):
     """A tiny Matwo network that the chest bundle's train config has fitted to synthetic radiographs."""
     run = tmp_path_factory.mktemp("tiny_chest") / "run"
-    assert train_chest(radiograph_folder, run, 200, intensity_augmentation=[]) == 0
+    assert train_chest(radiograph_folder, run, 200, **MILD_AUGMENTATION) == 0
     return run / "model.pt"

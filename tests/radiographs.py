@@ -19,6 +19,24 @@ TINY_TRAINING = {
     "validation_interval": 100,
     "checkpoint_interval": 100,
 }
+# The bundle's own is too much for a tiny network to learn in seconds.
+MILD_AUGMENTATION = {
+    "spatial_augmentation#0#magnitude_range": [0, 0.75],
+    "spatial_augmentation#0#scale_range": [0.17, 0.17],
+    "spatial_augmentation#0#translate_range": [2.88, 2.88],
+    "intensity_augmentation": [
+        {"_target_": "RandAdjustContrastd", "keys": "image", "prob": 0.7, "gamma": [0.7, 1.4]},
+        {"_target_": "RandShiftIntensityd", "keys": "image", "prob": 0.7, "offsets": 0.15},
+        {
+            "_target_": "RandGaussianSmoothd",
+            "keys": "image",
+            "prob": 0.15,
+            "sigma_x": [0.3, 0.9],
+            "sigma_y": [0.3, 0.9],
+        },
+        {"_target_": "RandGaussianNoised", "keys": "image", "prob": 0.2, "std": 0.05},
+    ],
+}
 
 
 def chest_model(labels=LABELS, out_channels=None, name="SlimUNet", **settings):

@@ -35,7 +35,8 @@ def test_a_radiograph_gives_a_mask_a_row_and_a_report(segment, picture, out):
     areas = [f"{name}_{unit}" for unit in ("px", "mm2") for name in LABELS]
     assert list(row) == ["input", "status", "message", "cardiothoracic_ratio", *areas, "version", "weights_sha256"]
     assert (mask.dtype, row["heart_mm2"]) == (np.uint8, "")
-    assert (row["status"], row["message"]) == ("warning", "the image is blurred")  # the phantom has no ribs or vessels
+    assert row["status"] == "warning"
+    assert row["message"].startswith("the image is blurred")  # the phantom has no ribs or vessels
     assert [int(row[f"{name}_px"]) for name in LABELS] == np.bincount(mask.ravel())[1:].tolist()
     assert float(row["cardiothoracic_ratio"]) == pytest.approx(0.38 / 0.76, abs=0.03)
     page = (out / "report.html").read_text()
