@@ -53,12 +53,12 @@ def gaps_near(centre: np.ndarray, image: MetaTensor, scaled: Tensor) -> list[str
     """Warnings of blank slices, and of clumps of voxels without a number, around the brain's centre."""
     middle = apply_affine(np.linalg.inv(image.affine.numpy()), centre)
     reach = CENTRE_MM / image.pixdim.numpy()
-    box = (0, *map(slice, (middle - reach).clip(0).astype(int), (middle + reach + 1).clip(0).astype(int)))
-    filled = scaled[box].numpy() > 0
-    profiles = (np.trim_zeros(filled.any(others)) for others in ((1, 2), (0, 2), (0, 1)))
+    x, y, z = map(slice, (middle - reach).clip(0).astype(int), (middle + reach + 1).clip(0).astype(int))
+    filled = scaled[0, x, y, z].numpy() > 0
+    profiles = (np.trim_zeros(np.atleast_1d(filled.any(others))) for others in ((1, 2), (0, 2), (0, 1)))
     if blank := sum(int((~profile).sum()) for profile in profiles):
         return [f"the middle of the brain has blank slices ({blank})"]
-    lacking = ~image.as_tensor()[box].isfinite().cpu().numpy()
+    lacking = ~image.as_tensor()[0, x, y, z].isfinite().cpu().numpy()
     if lacking.any():
         # Single voxels do no harm, and a stripped brain's background may be NaN.
         lacking = ndimage.binary_opening(lacking, np.ones((2, 2, 2))) & ndimage.binary_fill_holes(filled)
