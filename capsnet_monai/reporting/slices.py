@@ -5,7 +5,7 @@ from monai.data import MetaTensor
 from PIL import Image, ImageDraw
 
 from capsnet_monai.reporting.overlays import draw_overlay
-from capsnet_monai.transforms.brain.alignment import resample
+from capsnet_monai.transforms.brain.grids import resample
 
 HEIGHT = 300
 FILL_OPACITY = 0.25

@@ -19,6 +19,7 @@ from capsnet_monai.networks import BrainFinder
 from capsnet_monai.transforms.brain.background import gaps_near, without_extremes
 from capsnet_monai.transforms.brain.grids import centred_grid, resample, shrink, soften, with_voxels
 from capsnet_monai.transforms.brain.registration import STANDARD_GRID, STANDARD_SHAPE, register
+from capsnet_monai.transforms.connectivity import largest_piece
 from capsnet_monai.weights import load_weights
 
 WORKING_MM = 2.0
@@ -71,13 +72,14 @@ def find_brain(scan: MetaTensor, finder: BrainFinder) -> tuple[MetaTensor, MetaT
     head, affine = shrink(image.as_tensor(), image.affine.numpy(), WORKING_MM)
     soft = soften(head, affine, finder.spacing)
     frame = from_matvec(np.eye(3), _middle_of_head(soft[0].numpy(), affine))
+    soft_and_coverage = torch.cat([soft, torch.ones_like(soft)])
     for _ in range(MAX_PASSES):
         grid = centred_grid(frame, finder.spacing, VIEW_SHAPE)
-        view, covered = resample(torch.cat([soft, torch.ones_like(soft)]), affine, grid, VIEW_SHAPE)
+        view, covered = resample(soft_and_coverage, affine, grid, VIEW_SHAPE)
         view = scale_view(view)
         with torch.no_grad():
             scores = finder.symmetric(view[None])
-        probability = _largest_piece(scores[0].sigmoid().numpy())
+        probability = _around_largest_piece(scores[0].sigmoid().numpy())
         brain_mm3 = float(probability.sum()) * finder.spacing**3
         if brain_mm3 < 1000 * LEAST_BRAIN_ML:
             raise InputError(
@@ -109,10 +111,8 @@ def _middle_of_head(voxels: np.ndarray, affine: np.ndarray) -> np.ndarray:
     return np.asarray(places[places[:, 2] >= np.percentile(places[:, 2], 99.5) - HEAD_HEIGHT_MM].mean(0))
 
 
-def _largest_piece(probability: np.ndarray) -> np.ndarray:
-    pieces, count = ndimage.label(probability > 0.5)
-    largest = pieces == 1 + np.bincount(pieces.ravel(), minlength=count + 2)[1:].argmax()
-    return np.asarray(probability * ndimage.binary_dilation(largest, np.ones((3, 3, 3))))
+def _around_largest_piece(probability: np.ndarray) -> np.ndarray:
+    return np.asarray(probability * ndimage.binary_dilation(largest_piece(probability > 0.5), np.ones((3, 3, 3))))
 
 
 def _fit_coordinates(coordinates: np.ndarray, inside: np.ndarray, grid: np.ndarray) -> np.ndarray:

@@ -3,7 +3,6 @@
 from collections.abc import Hashable, Mapping
 from typing import Any
 
-import numpy as np
 import torch
 from monai.transforms import Transform
 from monai.utils import convert_to_tensor
@@ -11,6 +10,7 @@ from scipy import ndimage
 
 from capsnet_monai.models import BrainModel
 from capsnet_monai.transforms.brain.grids import with_voxels
+from capsnet_monai.transforms.connectivity import largest_piece
 from capsnet_monai.transforms.quality import Sign, in_words, with_signs
 
 
@@ -35,9 +35,9 @@ class DropStrayPiecesd(Transform):
             inside = score > self.threshold
             if not inside.any():
                 continue
-            pieces = ndimage.label(ndimage.maximum_filter(inside, 2 * self.reach + 1))[0]
-            kept = pieces == np.bincount(pieces[inside]).argmax()
-            score[(pieces > 0) & ~kept] = 0
+            grown = ndimage.maximum_filter(inside, 2 * self.reach + 1)
+            kept = largest_piece(inside, grown)
+            score[grown & ~kept] = 0
             stray, words = 100 * (1 - kept[inside].mean()), in_words(name)
             signs[f"stray_percent.{name}"] = Sign(stray, f"the {words} fell into pieces, and {stray:.0f}% was dropped")
             inside &= kept

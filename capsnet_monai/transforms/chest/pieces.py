@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from monai.data import MetaTensor
 from monai.transforms import Transform
-from scipy import ndimage
 
 from capsnet_monai.models import ChestModel
+from capsnet_monai.transforms.connectivity import largest_piece
 
 
 class KeepLargestPiecesd(Transform):
@@ -29,8 +29,7 @@ class KeepLargestPiecesd(Transform):
         for name, value in self.values.items():
             inside = mask == value
             if inside.any():
-                pieces = ndimage.label(inside | bridges)[0][inside]
-                kept = pieces == np.bincount(pieces).argmax()
+                kept = largest_piece(inside, inside | bridges)[inside]
                 mask[inside] = kept * value
                 stray[name] = 1 - float(kept.mean())
         return {**data, "pred": MetaTensor(torch.from_numpy(mask)[None]).copy_meta_from(data["pred"]), "stray": stray}
