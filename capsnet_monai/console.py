@@ -1,9 +1,17 @@
 """Lines for the user."""
 
 import sys
-from typing import TextIO
+from collections.abc import Iterable
+from typing import Any, TextIO
 
 from tqdm import tqdm
+
+from capsnet_monai import processes
+
+
+def progress(items: Iterable[Any] | None, description: str, **options: Any) -> tqdm:
+    """A bar on a terminal, which vanishes at its end. Of several processes, the first shows its own share."""
+    return tqdm(items, description, disable=None if processes.is_first() else True, leave=False, **options)
 
 
 def tell(line: str, stream: TextIO | None = None) -> None:

@@ -6,15 +6,30 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from ignite.engine import Events
 from monai.data import DataLoader
 from monai.engines import Evaluator
 from monai.inferers import Inferer
 from torch import nn
 
+from capsnet_monai import processes
 from capsnet_monai.errors import InputError, case_failure
 from capsnet_monai.records import Records
 from capsnet_monai.reporting.overlays import as_data_url
 from capsnet_monai.reporting.views import View
+
+
+def segment(
+    case: dict[str, Any],
+    network: nn.Module,
+    inferer: Inferer,
+    postprocessing: Callable[[dict[str, Any]], dict[str, Any]],
+    device: torch.device | str | None,
+) -> dict[str, Any]:
+    """Take a preprocessed case through the rest of the pipeline."""
+    with torch.no_grad():
+        scores = inferer(case["image"][None].to(device), network.eval())
+    return postprocessing({**case, "pred": scores[0].cpu()})
 
 
 class CaseEvaluator(Evaluator):
@@ -44,11 +59,20 @@ class CaseEvaluator(Evaluator):
         self.failures = 0
 
     def run(self, global_epoch: int = 1) -> None:  # type: ignore[override]
-        if not self.state.epoch_length:
+        cases = self.data_loader.dataset.data  # type: ignore[union-attr]
+        if not cases:
             raise InputError("no input: set dataset_dir")
+        processes.require_joined("distributed_inference.json")
         self.failures = 0
-        self.records.remove_leftovers(self.data_loader.dataset.data)  # type: ignore[union-attr]
-        super().run(global_epoch)
+        with processes.all_waiting():
+            self.records.remove_leftovers(cases)
+        if self.state.epoch_length:
+            super().run(global_epoch)
+        else:  # a process without a case still meets the others in the handlers
+            self.fire_event(Events.STARTED)
+            self.fire_event(Events.COMPLETED)
+        # This also waits for the report: torchrun ends all processes once one exits with a failure.
+        self.failures = sum(processes.gather([self.failures]))
 
     def exit_if_failed(self) -> None:
         """End the process with status 1 if any case of the last run failed."""
@@ -68,9 +92,7 @@ class CaseEvaluator(Evaluator):
     def _segment(self, case: dict[str, Any]) -> dict[str, Any]:
         with self.records.renewing(case["found"]) as outputs:
             if "image" in case:
-                with self.mode(self.network):
-                    scores = self.inferer(case["image"][None].to(self.state.device), self.network)
-                case = self.postprocessing({**case, "pred": scores[0].cpu()})
+                case = segment(case, self.network, self.inferer, self.postprocessing, self.state.device)
                 outputs += map(Path, case.get("outputs", []))
             if case["result"]["status"] == "failed":
                 raise InputError(case["result"]["message"])

@@ -14,35 +14,37 @@ from monai.bundle.utils import merge_kv
 
 from capsnet_monai.errors import InputError, one_line
 from capsnet_monai.files import read_json
+from capsnet_monai.locations import bundle_root
 from capsnet_monai.models import BrainModel, ChestModel, ModelDescription, find_description
 
-BUNDLES = {"brain": "brain_mri_capsnet", "chest": "chest_xray_matwo"}
 MODELS: dict[str, type[ModelDescription]] = {"brain": BrainModel, "chest": ChestModel}
 
 
-def bundle_root(task: str) -> Path:
-    """The task's bundle: inside the package in a wheel, and beside it in a checkout."""
-    package = Path(__file__).resolve().parent
-    return (package if (package / "bundles").is_dir() else package.parent) / "bundles" / BUNDLES[task]
-
-
-def load_workflow(task: str, action: str, settings: Mapping[str, Any], overlays: Sequence[str] = ()) -> ConfigWorkflow:
-    """The workflow of ``"inference"``, ``"evaluate"`` or ``"train"``, ready to initialise.
+def load_workflow(
+    task: str, action: str, settings: Mapping[str, Any], overlays: Sequence[str] = (), distributed: bool = False
+) -> ConfigWorkflow:
+    """The workflow of ``"inference"``, ``"evaluate"``, ``"train"`` or ``"boxes"``, ready to initialise.
 
     Args:
         settings: values for the config's ids, applied last; None keeps the config's own. Give paths as ``Path``,
             which the parser leaves alone: it would evaluate a string that begins with "$", "@" or "%".
         overlays: JSON files or, for training, names of the bundle's overlays, applied in order.
+        distributed: share the run among the processes of torchrun.
     """
     configs = bundle_root(task) / "configs"
     names = ["inference", "evaluate"] if action == "evaluate" else [action]
+    if distributed:
+        names.append("distributed_train" if action == "train" else "distributed_inference")
     files = [str(configs / f"{name}.json") for name in names]
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*optional_packages_version")  # the metadata keeps it for older tools
         workflow = ConfigWorkflow(files, workflow_type="train" if action == "train" else "infer")
     given = {key: value for key, value in settings.items() if value is not None}
     if action == "train" and "weights" in given and (description := find_description(given["weights"])):
-        workflow.parser.update(MODELS[task].read(description).settings())
+        start = MODELS[task].read(description)
+        workflow.parser.update(start.settings())
+        if start.scores_background or task == "brain":  # so that an overlay can change the structures
+            workflow.parser["architecture#arguments#out_channels"] = "@out_channels"
     shipped = {path.stem: path for path in sorted(configs.glob("overlays/*.json"))} if action == "train" else {}
     for overlay in overlays:
         _apply_overlay(workflow.parser, _find_overlay(overlay, shipped))
@@ -86,6 +88,7 @@ def _apply_overlay(parser: ConfigParser, path: Path) -> None:
 
 def _usable_device(name: str) -> torch.device:
     try:
-        return torch.zeros(1, device=name).device
+        torch.zeros(1, device=name)
     except (AssertionError, ImportError, RuntimeError) as error:
         raise InputError(f"the device {name} cannot be used ({one_line(error)})") from None
+    return torch.device(name)

@@ -14,7 +14,7 @@ from capsnet_monai.transforms.brain.loading import read_volume
 from capsnet_monai.transforms.chest.references import read_chest_labels
 
 HOW_TO_SET = "(--labels, or label_preset in a config)"
-SET_A_TABLE = "for other values, set label_preset to a table of names and values in an overlay"
+SET_A_TABLE = "for other values, give a table such as --labels heart=255,... or set label_preset to one"
 
 
 def require_classes(cases: Sequence[Case], file_values: Mapping[str, int], task: str) -> None:

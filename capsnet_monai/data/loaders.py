@@ -8,17 +8,20 @@ import numpy as np
 from monai.data import Dataset, list_data_collate
 from torch.utils import data
 
+from capsnet_monai import processes
+
 
 class StepLoader(data.DataLoader[Any]):
     """Endless batches, from passes over the dataset in shuffled order.
 
     Each sample's augmentation is seeded by its place in the stream. A run that resumes, or that uses another number of
-    workers, therefore sees the batches that it would have seen.
+    workers, therefore sees the batches that it would have seen. Several processes each take a batch of ``batch_size``
+    from the same stream.
     """
 
     def __init__(self, dataset: Dataset, batch_size: int = 1, seed: int = 0, num_workers: int = 0) -> None:
         self.places = _Places()
-        self.samples_per_step = batch_size
+        self.samples_per_step = batch_size * processes.count()
         stream = _Stream(dataset, seed)
         super().__init__(stream, batch_size, sampler=self.places, num_workers=num_workers, collate_fn=list_data_collate)
 
@@ -31,7 +34,7 @@ class _Places(data.Sampler[int]):
     first = 0
 
     def __iter__(self) -> Iterator[int]:
-        return itertools.count(self.first)
+        return itertools.count(self.first + processes.rank(), processes.count())
 
 
 class _Stream(data.Dataset[Any]):

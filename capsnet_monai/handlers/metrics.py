@@ -6,6 +6,7 @@ from typing import Any
 
 from ignite.engine import Engine, Events
 
+from capsnet_monai import processes
 from capsnet_monai.files import as_path
 from capsnet_monai.reporting.statistics import mean_with_interval
 from capsnet_monai.reporting.tables import write_table
@@ -23,18 +24,22 @@ class MetricsWriter:
     def __init__(self, output_dir: str | Path, scorer: ScoreStructuresd) -> None:
         self.output_dir = as_path(output_dir)
         self.metrics = {name: scorer.metrics_of(name) for name in scorer.labels}
-        self.rows: list[dict[str, Any]] = []
+        self.cases: list[list[dict[str, Any]]] = []
 
     def attach(self, engine: Engine) -> None:
-        engine.add_event_handler(Events.STARTED, lambda: self.rows.clear())
+        engine.add_event_handler(Events.STARTED, lambda: self.cases.clear())
         engine.add_event_handler(Events.ITERATION_COMPLETED, lambda: self._record(engine.state.output))
         engine.add_event_handler(Events.COMPLETED, self._write)
 
     def _record(self, case: Any) -> None:
         shared = {"input": case["input"], "subject": case.get("subject"), "status": case["result"]["status"]}
-        self.rows += [{**shared, "structure": name, **case.get("scores", {}).get(name, {})} for name in self.metrics]
+        scores = case.get("scores", {})
+        self.cases.append([{**shared, "structure": name, **scores.get(name, {})} for name in self.metrics])
 
     def _write(self) -> None:
+        self.rows = list(chain(*processes.gather(self.cases)))
+        if not processes.is_first():
+            return
         columns = dict.fromkeys(chain(["input", "subject", "status", "structure"], *self.metrics.values()))
         write_table(self.output_dir / "metrics.csv", list(columns), self.rows)
         summary = [self._summarize(name, metric) for name, metrics in self.metrics.items() for metric in metrics]

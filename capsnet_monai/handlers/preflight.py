@@ -1,30 +1,43 @@
 """What happens before the first step or case."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ignite.engine import Engine, Events
 from torch import Tensor, nn
-from tqdm import tqdm
 
+from capsnet_monai import processes
+from capsnet_monai.console import progress, tell
 from capsnet_monai.data import CachedCases, require_classes
 from capsnet_monai.data.labelled import Case
 from capsnet_monai.errors import InputError
 from capsnet_monai.files import as_path
 from capsnet_monai.models import BrainModel, ModelDescription, build_network
+from capsnet_monai.models.transfer import start_from
 from capsnet_monai.transforms.chest.measuring import require_lung_sides
 from capsnet_monai.weights import load_weights
 
 
 class WeightsLoader:
-    """Load the weights when the engine starts. Missing or mismatched ones are an error."""
+    """Load the weights when the engine starts. Missing or mismatched ones are an error.
 
-    def __init__(self, network: nn.Module, weights: str | Path) -> None:
-        self.network, self.weights = network, as_path(weights)
+    Args:
+        model: for training, the network's description. Weights whose model.json has other structures are then a start.
+    """
+
+    def __init__(self, network: nn.Module, weights: str | Path, model: ModelDescription | None = None) -> None:
+        self.network, self.weights, self.model = network, as_path(weights), model
 
     def attach(self, engine: Engine) -> None:
-        engine.add_event_handler(Events.STARTED, lambda: load_weights(self.network, self.weights))
+        engine.add_event_handler(Events.STARTED, self._load)
+
+    def _load(self) -> None:
+        if self.model is None:
+            load_weights(self.network, self.weights)
+        elif (new := start_from(self.weights, self.network, self.model)) and processes.is_first():
+            tell(f"New outputs, which start at random: {', '.join(new)}.", sys.stdout)
 
 
 class ClassCheck:
@@ -51,6 +64,7 @@ class TrainingCheck(ABC):
         engine.add_event_handler(Events.STARTED, self._check)
 
     def _check(self) -> None:
+        processes.require_joined("distributed_train.json")
         if repr(self.network) != repr(build_network(self.model)):
             raise InputError("model.json would not describe this network: set architecture instead of network_def")
         reached = self._prepare(self.training.data)
@@ -58,13 +72,13 @@ class TrainingCheck(ABC):
             raise InputError(f"{', '.join(absent)}: {self.never_seen}")
         self._prepare(self.validation)
         held_out = len(self.validation) or "none, so the latest weights are kept"
-        print(f"Training cases: {len(self.training)}. Validation cases: {held_out}.")
+        if processes.is_first():
+            print(f"Training cases: {len(self.training)}. Validation cases: {held_out}.")
 
     def _prepare(self, cases: Sequence[Case]) -> set[str]:
-        reached: set[str] = set()
-        for case in tqdm(cases, "Preparing", unit="case", disable=None, leave=False):
-            reached |= self._structures_seen(self.training.preprocessed(case)["label"], case["label"])
-        return reached
+        own = progress(processes.share(cases), "Preparing", unit="case")
+        seen = [self._structures_seen(self.training.preprocessed(case)["label"], case["label"]) for case in own]
+        return set().union(*processes.gather(seen))
 
     @abstractmethod
     def _structures_seen(self, labels: Tensor, source: str) -> set[str]:

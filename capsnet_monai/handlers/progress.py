@@ -8,6 +8,7 @@ from torch.optim import Optimizer
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
+from capsnet_monai import processes
 from capsnet_monai.files import as_path
 from capsnet_monai.handlers.validation import ValidationEvents
 
@@ -20,6 +21,8 @@ class TrainingLog:
         self.opened = ExitStack()
 
     def attach(self, engine: Engine) -> None:
+        if not processes.is_first():
+            return
         engine.add_event_handler(Events.STARTED, self._open)
         engine.add_event_handler(Events.ITERATION_COMPLETED, self._log_step)
         engine.add_event_handler(ValidationEvents.SCORED, self._log_validation)

@@ -7,10 +7,9 @@ from tempfile import TemporaryFile
 from typing import Any
 
 from ignite.engine import Engine, Events
-from tqdm import tqdm
 
-from capsnet_monai import __version__
-from capsnet_monai.console import tell
+from capsnet_monai import __version__, processes
+from capsnet_monai.console import progress, tell
 from capsnet_monai.files import as_path, sha256
 from capsnet_monai.models import ModelDescription
 from capsnet_monai.records import Records
@@ -31,7 +30,8 @@ class ColourTableWriter:
         self.arguments = as_path(output_dir), model.labels, file_values
 
     def attach(self, engine: Engine) -> None:
-        engine.add_event_handler(Events.STARTED, lambda: write_colour_tables(*self.arguments))
+        if processes.is_first():
+            engine.add_event_handler(Events.STARTED, lambda: write_colour_tables(*self.arguments))
 
 
 class ResultsWriter:
@@ -51,7 +51,7 @@ class ResultsWriter:
         self.provenance = {"version": __version__, "weights_sha256": sha256(self.weights)}
         self.rows: list[dict[str, Any]] = []
         self.kept = 0
-        self.bar = tqdm(desc="Segmenting", total=engine.state.epoch_length, unit="scan", disable=None, leave=False)
+        self.bar = progress(None, "Segmenting", total=engine.state.epoch_length, unit="scan")
 
     def _record(self, case: Any) -> None:
         row = {"input": case["input"], "name": case["found"]["name"], **case["result"], **self.provenance}
@@ -65,6 +65,9 @@ class ResultsWriter:
 
     def _write(self) -> None:
         self.bar.close()
+        self.rows, self.kept = processes.gather(self.rows), sum(processes.gather([self.kept]))
+        if not processes.is_first():
+            return
         columns = ["input", "status", "message", *self.view.columns, *self.provenance]
         write_table(self.output_dir / "measurements.csv", columns, self.rows)
         report = self.output_dir / "report.html"

@@ -9,6 +9,7 @@ from torch import nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LambdaLR, LRScheduler
 
+from capsnet_monai import processes
 from capsnet_monai.data import StepLoader
 from capsnet_monai.errors import InputError
 from capsnet_monai.files import as_path
@@ -47,6 +48,7 @@ class Resumer:
         self.parts: dict[str, Any] = {"network": network, "optimizer": optimizer, "scheduler": scheduler}
         self.loader, self.interval, self.total_steps = loader, interval, total_steps
         self.path = as_path(output_dir) / "checkpoint.pt"
+        self.model_defaults = model.defaults
         self.identity = {
             "model": model.to_dict(),
             "file_values": dict(file_values),
@@ -60,7 +62,8 @@ class Resumer:
 
     def attach(self, engine: Engine) -> None:
         engine.add_event_handler(Events.STARTED, self._restore)
-        engine.add_event_handler(Events.ITERATION_COMPLETED, self._save)
+        if processes.is_first():
+            engine.add_event_handler(Events.ITERATION_COMPLETED, self._save)
 
     def _save(self, engine: Engine) -> None:
         step = engine.state.iteration
@@ -89,6 +92,7 @@ class Resumer:
     def _check(self, stored: Any) -> None:
         if not isinstance(stored, dict) or stored.get("format_version") != CHECKPOINT_VERSION:
             raise InputError(f"{self.path}: not a checkpoint of format {CHECKPOINT_VERSION}, which this release reads")
+        stored["model"] = {**self.model_defaults, **stored["model"]}
         differences = {
             "model": "another network, other boxes or other labels",
             "file_values": "another label preset",

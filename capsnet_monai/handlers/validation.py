@@ -7,6 +7,7 @@ from ignite.engine import Engine, EventEnum, Events
 from monai.engines import Evaluator
 from torch import nn
 
+from capsnet_monai import processes
 from capsnet_monai.files import as_path, replacing, sha256
 from capsnet_monai.models import ModelDescription
 from capsnet_monai.networks.checks import require_counts
@@ -72,12 +73,13 @@ class BestModelKeeper:
         engine.fire_event(ValidationEvents.SCORED)
 
     def _save(self) -> None:
-        self.model.write(self.output_dir / "model.json")
-        save_weights(self.network, self.output_dir / "model.pt")
+        if processes.is_first():
+            self.model.write(self.output_dir / "model.json")
+            save_weights(self.network, self.output_dir / "model.pt")
 
     def _set_previous_model_aside(self) -> None:
         weights = self.output_dir / "model.pt"
-        if weights.is_file():
+        if weights.is_file() and processes.is_first():
             folder = self.output_dir / "previous" / sha256(weights)[:12]
             for path in filter(Path.is_file, (weights, self.output_dir / "model.json")):
                 with replacing(folder / path.name) as partial:

@@ -19,12 +19,13 @@ class BrainModel(ModelDescription):
         boxes: the arguments of each :class:`Box`.
         spacing: the voxel size in mm at which the network sees a scan.
         find_brain: whether the brain finder prepares each scan. If not, a scan must be skull-stripped and upright.
+        in_pieces: the structures that may have several separate pieces, such as one label for both sides.
     """
 
     task = "brain"
     networks = VECTOR_NETWORKS | LOGIT_NETWORKS
-    keys = ("architecture", "boxes", "labels", "spacing", "find_brain")
-    defaults = MappingProxyType({"find_brain": False})
+    keys = ("architecture", "boxes", "labels", "spacing", "find_brain", "in_pieces")
+    defaults = MappingProxyType({"find_brain": False, "in_pieces": []})
 
     def __init__(
         self,
@@ -33,13 +34,18 @@ class BrainModel(ModelDescription):
         labels: Mapping[str, int],
         spacing: float = 1.0,
         find_brain: bool = False,
+        in_pieces: Sequence[str] = (),
     ) -> None:
         super().__init__(architecture, labels)
         self.boxes = [Box(**box) for box in boxes]
         self.spacing = float(spacing)
-        self.find_brain = find_brain
+        self.find_brain, self.in_pieces = find_brain, list(in_pieces)
         if not isinstance(find_brain, bool):
             raise InputError(f"find_brain is true or false, got {find_brain!r}")
+        if "brain" in self.labels:
+            raise InputError("no structure can be named brain, since brain_mm3 is the whole brain's volume")
+        if not set(self.in_pieces) <= set(self.labels):
+            raise InputError(f"in_pieces lists some of the labels {list(self.labels)}, got {in_pieces!r}")
         in_boxes = {name for box in self.boxes for name in box.labels}
         if in_boxes != set(self.labels):
             raise InputError(f"the boxes score {sorted(in_boxes)}, but the labels are {sorted(self.labels)}")
@@ -56,3 +62,7 @@ class BrainModel(ModelDescription):
     @property
     def scores_background(self) -> bool:
         return False
+
+    @property
+    def channels(self) -> list[str]:
+        return list(self.boxes[0].labels)

@@ -46,7 +46,7 @@ class ChestModel(ModelDescription):
         if not binary and self.out_channels != len(self.labels) + 1:
             raise InputError(
                 f"the network needs {len(self.labels) + 1} out_channels, for the background and each label, "
-                f"got {self.out_channels}. Weights made for other labels cannot be a start: leave out --weights"
+                f"got {self.out_channels}"
             )
 
     @property

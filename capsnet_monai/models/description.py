@@ -47,6 +47,11 @@ class ModelDescription(ABC):
         """Whether the first score is the background's, and the best one wins. If not, each must pass a threshold."""
 
     @property
+    def channels(self) -> list[str]:
+        """What each output of the network scores. The background's name is empty."""
+        return [""] * self.scores_background + list(self.labels)
+
+    @property
     def reference_labels(self) -> dict[str, int]:
         """The structures that label files must have, and their values there if no preset is given."""
         return self.labels

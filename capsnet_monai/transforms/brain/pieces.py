@@ -13,17 +13,20 @@ from capsnet_monai.transforms.brain.grids import with_voxels
 from capsnet_monai.transforms.connectivity import largest_piece
 from capsnet_monai.transforms.quality import Sign, in_words, with_signs
 
+GAP_MM = 4
+
 
 class DropStrayPiecesd(Transform):
     """In the aligned scores ``pred``, keep each structure's largest piece and those close to it.
 
-    It notes the signs ``stray_percent``, of what was dropped, and ``box_contact_mm2``.
+    The model's ``in_pieces`` keep all of theirs. It notes the signs ``stray_percent``, of what was dropped, and
+    ``box_contact_mm2``.
 
     Args:
         gap: in mm. A thin structure, such as the third ventricle, may be cut by one this wide and still be whole.
     """
 
-    def __init__(self, model: BrainModel, gap: float = 4, threshold: float = 0.5) -> None:
+    def __init__(self, model: BrainModel, gap: float = GAP_MM, threshold: float = 0.5) -> None:
         self.model, self.threshold = model, threshold
         self.reach = max(1, round(gap / 2 / model.spacing))
 
@@ -36,7 +39,7 @@ class DropStrayPiecesd(Transform):
             if not inside.any():
                 continue
             grown = ndimage.maximum_filter(inside, 2 * self.reach + 1)
-            kept = largest_piece(inside, grown)
+            kept = grown if name in self.model.in_pieces else largest_piece(inside, grown)
             score[grown & ~kept] = 0
             stray, words = 100 * (1 - kept[inside].mean()), in_words(name)
             signs[f"stray_percent.{name}"] = Sign(stray, f"the {words} fell into pieces, and {stray:.0f}% was dropped")
