@@ -15,7 +15,8 @@ def squash(vectors: Tensor, dim: int = 2) -> Tensor:
     if vectors.dtype == torch.float16:  # it can hold neither the guard below nor a long vector's square
         vectors = vectors.float()
     squared = (vectors * vectors).sum(dim, keepdim=True)
-    return vectors * (squared / (1 + squared) / torch.sqrt(squared + 1e-9))
+    # The clamp changes no value. The ONNX exporter drops so small a term as if it were 0, which would leave 0 / 0.
+    return vectors * (squared / (1 + squared) / (squared + 1e-9).clamp_min(1e-9).sqrt())
 
 
 def capsule_lengths(capsules: Tensor) -> Tensor:
