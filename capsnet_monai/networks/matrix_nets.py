@@ -96,7 +96,7 @@ class MatwoCapsNet(PrimaryMatrixCapsules):
 
         table = [*layers, ("same", out_channels, 1, out_iterations)]
         self.layers = build_layers(table, {"types": primary_types}, build)
-        self.kinds: list[str] = [row[0] for row in table]
+        self.kinds = [row[0] for row in table]
         for name, parameter in self.named_parameters():
             if name.endswith(("pose", "appearance")):
                 parameter.detach().mul_(matrix_std / MATRIX_STD)

@@ -47,7 +47,7 @@ class SlimUNet(nn.Module):
         for index, level in enumerate(self.down):
             if index > 0:
                 skips.append(features)
-                features = self.pool(features)
+                features = self.pool(_thickened(features) if self.spatial_dims == 3 else features)
             features = level(features)
         for index, level in enumerate(self.up):
             if index > 0:
@@ -56,3 +56,11 @@ class SlimUNet(nn.Module):
             features = level(features)
         logits: Tensor = self.output(features)
         return logits
+
+
+def _thickened(volume: Tensor) -> Tensor:
+    """Double each side of one voxel, which PyTorch refuses to pool in 3D."""
+    for axis in range(2, volume.dim()):
+        if volume.shape[axis] == 1:
+            volume = torch.cat([volume, volume], axis)
+    return volume

@@ -107,7 +107,7 @@ class VectorCapsNet(nn.Module):
 
         table = [*layers, ("same", out_channels, out_components, 1, out_iterations)]
         self.layers = build_layers(table, {"types": 1, "components": stem_components}, build)
-        self.kinds: list[str] = [row[0] for row in table]
+        self.kinds = [row[0] for row in table]
 
     def forward(self, image: Tensor) -> Tensor:
         return capsule_lengths(self.poses(image))

@@ -1,5 +1,3 @@
-import io
-
 import pytest
 import torch
 
@@ -53,13 +51,11 @@ def test_capsnet_3d_is_wired_as_in_the_paper():
         torch.testing.assert_close(network(image), outputs[13].norm(dim=2), atol=1e-4, rtol=0)
 
 
-@pytest.mark.parametrize("sides", [(1, 1, 1), (9, 6, 5)])
-def test_any_size_gives_the_lengths_of_the_poses_at_that_size(network, sides):
-    image = image_for(network, sides)
+def test_the_scores_are_the_lengths_of_the_poses(network):
+    image = image_for(network)
     with torch.no_grad():
         lengths = network(image)
         torch.testing.assert_close(lengths, network.poses(image).norm(dim=2))
-    assert lengths.shape == (2, network.out_channels, *image.shape[2:])
     assert 0 <= lengths.min() <= lengths.max() < 1
 
 
@@ -72,14 +68,6 @@ def test_values_and_gradients_are_finite_where_every_capsule_is_zero(network):
     lengths.sum().backward()
     assert lengths.max() < 1e-9
     assert all(leaf.grad.isfinite().all() for leaf in (image, *network.parameters()))
-
-
-def test_a_saved_script_gives_the_same_lengths_and_poses(network):
-    scripted = torch.jit.load(io.BytesIO(torch.jit.script(network).save_to_buffer()))
-    image = image_for(network)
-    with torch.no_grad():
-        torch.testing.assert_close(scripted(image), network(image))
-        torch.testing.assert_close(scripted.poses(image), network.poses(image))
 
 
 def test_gradcheck():
@@ -113,8 +101,3 @@ def test_a_shift_by_the_total_stride_shifts_the_output_and_a_smaller_one_does_no
 def test_a_wrong_table_is_refused_with_its_row(layers, message):
     with pytest.raises(ValueError, match=message):
         CapsNet3D(layers=layers)
-
-
-def test_a_wrong_image_is_refused_with_its_shape():
-    with pytest.raises(ValueError, match=r"3 spatial sizes, got \[1, 2, 8, 8\]"):
-        NETWORKS["narrow CapsNet3D"]()(torch.zeros(1, 2, 8, 8))

@@ -1,0 +1,163 @@
+"""What every segmentation network must do, in MONAI and as a PyTorch module."""
+
+import copy
+import inspect
+import io
+import pickle
+from functools import partial
+
+import pytest
+import torch
+from monai.data import MetaTensor
+from monai.inferers import sliding_window_inference
+from torch.testing import assert_close
+
+from capsnet_monai import networks
+from capsnet_monai.networks import CapsNet3D, MatVecCapsNet, MatwoCapsNet, SegCaps, SlimUNet, VectorCapsNet
+from tests.networks.training import fit, slabs
+
+VECTORS = {
+    "layers": [["down", 2, 4, 3, 1], ["same", 2, 4, 3, 3], ["up", 2, 4, 4, 3]],
+    "stem_components": 4,
+    "stem_kernel_size": 3,
+    "out_components": 4,
+}
+MATRICES = {"layers": [["down", 2, 3, 1], ["same", 3, 3, 3], ["up", 2, 4, 3]], "primary_types": 3}
+# The shipped network's matrices, so that the kernel is compiled for no further size.
+MATWO = {**MATRICES, "pose_shape": [2, 4], "appearance_shape": [2, 4]}
+NETWORKS = {
+    "CapsNet3D": partial(CapsNet3D, **VECTORS, balanced=True, detach_coupling=True),
+    "SegCaps 2D": partial(SegCaps, 2, **VECTORS),
+    "SegCaps 3D": partial(SegCaps, 3, **VECTORS, balanced=True),
+    "VectorCapsNet": partial(VectorCapsNet, 2, **VECTORS, balanced=True),
+    "Matwo 2D": partial(MatwoCapsNet, 2, **MATWO),
+    "Matwo 2D, strided stem": partial(MatwoCapsNet, 2, **MATWO, stem_stride=2),
+    "Matwo 3D": partial(MatwoCapsNet, 3, **MATWO, regroup=False),
+    "MatVec, dual": partial(MatVecCapsNet, 2, **MATRICES),
+    "MatVec, dynamic": partial(MatVecCapsNet, 2, **MATRICES, routing="dynamic"),
+    "SlimUNet 2D": partial(SlimUNet, 2, features=8, levels=3),
+    "SlimUNet 3D": partial(SlimUNet, 3, features=8, levels=3),
+}
+LAYERS = {
+    "ConvCapsules",
+    "TransposedConvCapsules",
+    "PrimaryMatrixCapsules",
+    "MatrixCapsules",
+    "TransposedMatrixCapsules",
+}
+
+
+@pytest.fixture(params=NETWORKS)
+def build(request):
+    return partial(NETWORKS[request.param], in_channels=2, out_channels=3)
+
+
+@pytest.fixture
+def network(build):
+    return build()
+
+
+@pytest.fixture
+def image(network):
+    return torch.randn(2, 2, *(9, 6, 5)[: network.spatial_dims])
+
+
+def gradient(network, scores):
+    """The gradient of a fixed function of the scores, for all parameters in one vector."""
+    weights = torch.arange(1.0, 4).reshape(3, *[1] * network.spatial_dims)
+    parts = torch.autograd.grad((weights * scores).square().mean(), list(network.parameters()))
+    return torch.cat([part.flatten() for part in parts])
+
+
+def relative_error(values, expected):
+    return ((values - expected).norm() / expected.norm()).item()
+
+
+def test_no_exported_network_is_left_out():
+    classes = {name for name in networks.__all__ if inspect.isclass(getattr(networks, name))}
+    # The finder has no arguments, and does not return a score for each class.
+    assert {build.func.__name__ for build in NETWORKS.values()} == classes - LAYERS - {"BrainFinder"}
+
+
+@pytest.mark.parametrize(("channels", "classes", "sides"), [(1, 1, (1, 1, 1)), (1, 2, (8, 8, 4)), (4, 5, (9, 6, 5))])
+def test_any_channels_classes_and_size_give_a_score_for_each_class_and_voxel(build, channels, classes, sides):
+    network = build(in_channels=channels, out_channels=classes)
+    image = torch.randn(2, channels, *sides[: network.spatial_dims])
+    scores = network(image)
+    assert scores.shape == (2, classes, *image.shape[2:])
+    assert scores.isfinite().all()
+
+
+def test_every_class_depends_on_every_channel_of_its_own_case_alone(network, image):
+    for scores in network(image.requires_grad_())[0]:
+        [influence] = torch.autograd.grad(scores.sum(), image, retain_graph=True)
+        assert influence.flatten(2).any(2).tolist() == [[True, True], [False, False]]
+
+
+def test_a_wrong_image_is_refused_with_its_shape(network):
+    with pytest.raises(ValueError, match=r"2 channels.* got \[1, 3, 8, 8\]"):
+        network(torch.zeros(1, 3, 8, 8))
+
+
+def test_gradients_are_finite_on_a_blank_image(network, image):
+    assert gradient(network, network(image.zero_())).isfinite().all()
+
+
+def test_monais_trainer_fits_it_with_a_stock_loss(network):
+    cases = slabs((12, 12, 2)[: network.spatial_dims])
+    losses = fit(network, cases, 50, softmax=not isinstance(network, VectorCapsNet))
+    assert losses[-1] < 0.7 * losses[0]
+    for case in cases:
+        assert (network(case["image"][None]).argmax(1) == case["label"]).float().mean() > 0.55  # chance is 1/3
+
+
+def test_sliding_windows_give_the_mean_of_the_windows_scores(network):
+    window = (8, 6, 5)[: network.spatial_dims]
+    image = torch.randn(1, 2, 12, *window[1:])
+    with torch.no_grad():
+        first, second = network(image[:, :, :8]), network(image[:, :, 4:])
+        merged = sliding_window_inference(MetaTensor(image), window, 2, network, overlap=0.5)
+    expected = torch.cat([first[:, :, :4], (first[:, :, 4:] + second[:, :, :4]) / 2, second[:, :, 4:]], 2)
+    assert_close(merged.as_tensor(), expected)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)
+def test_autocast_stays_close_to_float32(network, image, dtype):
+    expected = network(image)
+    with torch.autocast("cpu", dtype):
+        scores = network(image)
+    assert 0 < relative_error(scores, expected) < 0.04
+    # Rounding can change which entry of a pose is the largest, and so where its gradient goes.
+    assert torch.cosine_similarity(gradient(network, scores), gradient(network, expected), 0) > 0.95
+
+
+def test_double_precision_gives_the_same_scores_and_gradients(network, image):
+    precise = copy.deepcopy(network).double()
+    scores, expected = precise(image.double()), network(image)
+    assert scores.dtype == torch.float64
+    assert relative_error(scores, expected) < 1e-5
+    assert relative_error(gradient(precise, scores), gradient(network, expected)) < 1e-3
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))], ids=["copy", "pickle"])
+def test_a_duplicate_gives_the_same_scores_from_weights_of_its_own(network, image, duplicate):
+    expected, twin = network(image), duplicate(network)
+    for parameter in network.parameters():
+        torch.nn.init.zeros_(parameter)
+    assert torch.equal(twin(image), expected)
+
+
+def test_the_state_dict_holds_all_that_was_learned(build, network, image):
+    torch.save(network.state_dict(), file := io.BytesIO())
+    other = build()
+    assert not torch.equal(other(image), network(image))
+    other.load_state_dict(torch.load(io.BytesIO(file.getvalue()), weights_only=True))
+    assert torch.equal(other(image), network(image))
+
+
+def test_a_saved_script_gives_the_same_scores_and_capsules(network, image):
+    scripted = torch.jit.load(io.BytesIO(torch.jit.script(network).save_to_buffer()))
+    with torch.no_grad():
+        assert relative_error(scripted(image), network(image)) < 1e-5
+        if not isinstance(network, SlimUNet):
+            assert relative_error(scripted.poses(image), network.poses(image)) < 1e-5
