@@ -48,8 +48,8 @@ def write_structures_overlay(
     """
     if not isinstance(structures, Mapping) or not structures:
         raise InputError("name the structures and their values in the label files, as in left_amygdala=32")
-    if not margin >= 0:
-        raise InputError(f"the margin must be at least 0 mm, got {margin}")
+    if not (0 <= margin < np.inf and 0 < spacing < np.inf):
+        raise InputError(f"the margin must be at least 0 mm and the spacing above 0, got {margin} and {spacing}")
     path, labels = as_path(output), {name: number for number, name in enumerate(structures, 1)}
     _require_own_file(path)
     require_classes(cases, label_values(labels, structures), "brain")

@@ -62,6 +62,13 @@ def run_workflow(workflow: ConfigWorkflow) -> None:
         workflow.finalize()
 
 
+def require_id(parser: ConfigParser, name: str, source: str = "") -> None:
+    """MONAI accepts any new id, so a mistyped one would change nothing."""
+    if name not in (known := list(parser.get())):
+        guess = "".join(f"; did you mean {match}?" for match in difflib.get_close_matches(name, known, 1))
+        raise InputError(f"{source}the config has no id {name}{guess}")
+
+
 def _find_overlay(name: str, shipped: Mapping[str, Path]) -> Path:
     if name not in shipped and not Path(name).is_file():
         raise InputError(f"{name}: no such overlay; give {', '.join(['a JSON file', *shipped])}")
@@ -72,21 +79,19 @@ def _apply_overlay(parser: ConfigParser, path: Path) -> None:
     overlay = read_json(path)
     if not isinstance(overlay, dict):
         raise InputError(f"{path}: an overlay is a JSON object of ids and their values")
-    known = list(parser.get())
-    # MONAI accepts any new id, so a mistyped one would change nothing. A new id is fine if the overlay uses it.
+    # A new id is fine if the overlay uses it.
     used = re.findall(r"[@%](\w+)", json.dumps(overlay))
     for key, value in overlay.items():
         top = re.split("#|::", key.lstrip("+"))[0]
-        if top not in known + used and not top.startswith("_"):
-            guess = "".join(f"; did you mean {match}?" for match in difflib.get_close_matches(top, known, 1))
-            raise InputError(f"{path}: the config has no id {top}{guess}")
+        if top not in used and not top.startswith("_"):
+            require_id(parser, top, f"{path}: ")
         try:
             merge_kv(parser, key, value)
         except (LookupError, ValueError) as error:
             raise InputError(f"{path}: {key} cannot be set ({one_line(error)})") from None
 
 
-def _usable_device(name: str) -> torch.device:
+def _usable_device(name: str | torch.device) -> torch.device:
     try:
         torch.zeros(1, device=name)
     except (AssertionError, ImportError, RuntimeError) as error:

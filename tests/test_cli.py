@@ -1,10 +1,11 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
-from capsnet_monai.cli import build_parser
 from capsnet_monai.data.presets import PRESETS
+from capsnet_monai.flags import build_parser
 from tests.phantoms import command
 
 
@@ -25,7 +26,18 @@ def test_every_preset_can_be_chosen(preset):
     )
 
 
-@pytest.mark.parametrize("flag", ["--max-steps=0", "--max-step=5", "--labels=spm"])
+@pytest.mark.parametrize(
+    "flag",
+    [
+        "--max-steps=0",
+        "--max-step=5",
+        "--labels=spm",
+        "--labels=a=1,a=2",
+        "--labels=a=1,b=1",
+        "--labels=$a=1",
+        "--labels=a=0",
+    ],
+)
 def test_a_wrong_flag_is_a_usage_error(flag):
     with pytest.raises(SystemExit, match="2"):
         command("train", "brain", "--data=d", "--out=o", flag)
@@ -36,6 +48,20 @@ def test_the_other_tasks_flag_is_a_usage_error(task, flag, capsys):
     with pytest.raises(SystemExit, match="2"):
         command("evaluate", task, "--data=d", "--out=o", flag)
     assert f"{flag.split('=')[0]} is for the task" in capsys.readouterr().err
+
+
+def test_labels_may_be_a_table_with_spaces():
+    arguments = build_parser().parse_args(
+        ["train", "chest", "--data=d", "--out=o", "--labels", "heart = 255, lung-L=85"]
+    )
+    assert arguments.label_preset == {"heart": 255, "lung-L": 85}
+
+
+def test_bundles_prints_the_folder_of_each_bundle_or_of_one(capsys):
+    assert command("bundles") == command("bundles", "chest") == 0
+    folders = list(map(Path, capsys.readouterr().out.splitlines()))
+    assert [folder.name for folder in folders] == ["brain_mri_capsnet", "chest_xray_matwo", "chest_xray_matwo"]
+    assert all(folder.is_absolute() and (folder / "models/model.pt").is_file() for folder in folders)
 
 
 def test_an_unknown_overlay_lists_the_known_ones(capsys):

@@ -35,12 +35,20 @@ def pair_files(path: Path) -> dict[str, Path]:
 def read_nifti_volume(path: Path) -> Volume:
     """Also reads Analyze and MGZ."""
     with _opened(path) as (image, data_file):
-        check_volume_shape(image.shape)
-        if image.get_data_dtype().kind not in "uif":
-            raise Refusal(f"expected one real number a voxel, got the type {image.get_data_dtype()}")
-        check_affine(image.affine)
+        return as_volume(image, data_file)
+
+
+def as_volume(image: Any, data_file: Path | None = None) -> Volume:
+    """Of any nibabel image. ``data_file`` is checked to be long enough for the voxels."""
+    check_volume_shape(image.shape)
+    if image.get_data_dtype().kind not in "uif":
+        raise Refusal(f"expected one real number a voxel, got the type {image.get_data_dtype()}")
+    if image.affine is None:
+        raise Refusal("it has no affine, so the voxels have no place in space")
+    check_affine(image.affine)
+    if data_file:
         _check_length(image, data_file)
-        volume = Volume(image.get_fdata(dtype=np.float32).reshape(image.shape[:3]), np.array(image.affine))
+    volume = Volume(image.get_fdata("unchanged", np.float32).reshape(image.shape[:3]), np.array(image.affine))
     if isinstance(image, nibabel.Nifti1Pair):
         volume.space_code = int(image.header["sform_code"] or image.header["qform_code"])
         volume.warnings += _form_doubts(image)

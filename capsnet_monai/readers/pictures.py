@@ -33,9 +33,12 @@ def read_picture_radiograph(path: Path) -> Radiograph:
         # pillow inverts only up to 8 bits by itself.
         bones_dark = tags.get(TiffImagePlugin.PHOTOMETRIC_INTERPRETATION) == WHITE_IS_ZERO and picture.mode[0] in "IF"
         decoded = _decode_with_itk(picture, path) if _beyond_pillow(picture) else picture
-        upright = ImageOps.exif_transpose(decoded)
-        rows = np.asarray(upright if upright.mode[0] in "IF" else upright.convert("F"))
+        rows = grey_rows(ImageOps.exif_transpose(decoded))
     return Radiograph(inverted(rows) if bones_dark else rows)
+
+
+def grey_rows(picture: Image.Image) -> np.ndarray:
+    return np.asarray(picture if picture.mode[0] in "IF" else picture.convert("F"))
 
 
 @contextmanager

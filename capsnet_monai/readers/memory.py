@@ -1,0 +1,62 @@
+"""Images that a caller already holds."""
+
+from typing import Any
+
+import numpy as np
+from monai.data import MetaTensor
+from monai.utils import convert_to_numpy
+from nibabel.spatialimages import SpatialImage
+from PIL import Image
+
+from capsnet_monai.readers.checks import Refusal, check_affine, check_picture_size, check_volume_shape, reading
+from capsnet_monai.readers.content import LPS_TO_RAS, Radiograph, Volume, to_grey
+from capsnet_monai.readers.nifti import as_volume
+from capsnet_monai.readers.pictures import grey_rows
+
+NAME = "the image"
+
+
+def volume_in_memory(image: Any, affine: Any = None) -> Volume:
+    """From a nibabel image, a ``MetaTensor``, or an array with its ``affine`` to RAS in mm."""
+    with reading(NAME):
+        if (affine is None) != isinstance(image, SpatialImage | MetaTensor):
+            raise Refusal("an array needs its affine, and a nibabel image or a MetaTensor brings its own")
+        if isinstance(image, SpatialImage):
+            return as_volume(image)
+        voxels = _numbers(image)
+        if isinstance(image, MetaTensor):
+            affine = image.affine.numpy()
+            affine = LPS_TO_RAS @ affine if image.meta.get("space") == "LPS" else affine
+        voxels, affine = voxels[0] if voxels.ndim == 4 and len(voxels) == 1 else voxels, _numbers(affine)
+        check_volume_shape(voxels.shape)
+        if affine.shape != (4, 4):
+            raise Refusal(f"expected an affine of 4×4, got the shape {affine.shape}")
+        check_affine(affine)
+        return Volume(voxels.astype(np.float32).reshape(voxels.shape[:3]), affine.astype(float))
+
+
+def radiograph_in_memory(image: Any, pixel_mm: float | None = None) -> Radiograph:
+    """From a pillow image, an array of (rows, columns) or (rows, columns, colours), or a ``MetaTensor``.
+
+    That has MONAI's order: (width, height), after a channel if there is one.
+    """
+    with reading(NAME):
+        if pixel_mm is not None and not 0 < pixel_mm < np.inf:
+            raise Refusal(f"pixel_mm must be above 0, got {pixel_mm}")
+        rows = grey_rows(image) if isinstance(image, Image.Image) else _numbers(image)
+        given_shape = rows.shape
+        if isinstance(image, MetaTensor):
+            rows = rows.T if rows.ndim == 3 and len(rows) <= 4 else rows.swapaxes(0, 1)
+        if rows.ndim == 3 and rows.shape[2] <= 4:
+            rows = to_grey(rows)
+        if rows.ndim != 2:
+            raise Refusal(f"expected (rows, columns) or (rows, columns, colours), got the shape {given_shape}")
+        check_picture_size(*rows.shape[::-1])
+        return Radiograph(rows, pixel_mm or 0)
+
+
+def _numbers(values: Any) -> np.ndarray:
+    array = np.asarray(convert_to_numpy(values, wrap_sequence=True))
+    if array.dtype.kind not in "uif":
+        raise Refusal(f"expected real numbers, got {type(values).__name__} of the type {array.dtype}")
+    return array

@@ -1,0 +1,114 @@
+"""Segment from Python, with a bundle's own pipeline."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from monai.data import MetaTensor
+from monai.transforms import Compose, SaveImaged
+
+from capsnet_monai.engines import segment
+from capsnet_monai.errors import InputError, find_cause
+from capsnet_monai.files import as_path
+from capsnet_monai.locations import BUNDLES
+from capsnet_monai.readers.memory import radiograph_in_memory, volume_in_memory
+from capsnet_monai.transforms.labels import relabel
+from capsnet_monai.weights import load_weights
+from capsnet_monai.workflows import load_workflow, require_id
+
+
+@dataclass(frozen=True, eq=False)
+class Segmentation:
+    """The result for one image.
+
+    Args:
+        mask: uint8, with the input's spatial axes in the input's order. A radiograph's file gives (rows, columns).
+        affine: of a brain's mask, to RAS in mm.
+        labels: each structure's value in the mask.
+        measurements: as the columns of measurements.csv. One that is not known is None.
+        status: ``"ok"``, or ``"warning"`` with the reasons in ``message``.
+    """
+
+    mask: np.ndarray
+    affine: np.ndarray | None
+    labels: dict[str, int]
+    measurements: dict[str, float | None]
+    status: str
+    message: str
+
+
+class Segmenter:
+    """Load a model once, and segment any number of images as the command does, without writing a file.
+
+    Use one in each thread.
+
+    Args:
+        task: ``"brain"`` or ``"chest"``.
+        weights: a model.pt, with its model.json beside it, in place of the shipped weights.
+        device: by default, a CUDA GPU if there is one.
+        settings: other ids of the bundle's inference.json, such as ``n4=True``.
+
+    Example::
+
+        result = Segmenter("brain")("t1.nii.gz")
+        result.measurements["left_hippocampus_mm3"]
+    """
+
+    def __init__(
+        self, task: str, weights: str | Path | None = None, device: str | torch.device | None = None, **settings: Any
+    ) -> None:
+        if task not in BUNDLES:
+            raise InputError(f"the task must be {' or '.join(BUNDLES)}, got {task!r}")
+        self.task = task
+        given = {"weights": None if weights is None else Path(weights), "device": device}
+        parser = load_workflow(task, "inference", given).parser
+        for name in settings:
+            require_id(parser, name)
+        parser.update(settings)
+        try:
+            ids = "model", "device", "preprocessing", "network", "inferer", "postprocessing"
+            self.model, self.device, self.preprocessing, self.network, self.inferer, postprocessing = map(
+                parser.get_parsed_content, ids
+            )
+            self.labels = parser.get_parsed_content("mask_values") if "mask_values" in parser else self.model.labels
+        except RuntimeError as error:  # the parser's wrapper
+            raise find_cause(error) from None
+        load_weights(self.network, as_path(parser.get_parsed_content("weights")))
+        self.postprocessing = Compose([step for step in postprocessing.transforms if not isinstance(step, SaveImaged)])
+
+    def __call__(self, image: Any, affine: Any = None, pixel_mm: float | None = None) -> Segmentation:
+        """Segment one image, or raise an :class:`InputError` that says why it cannot be done.
+
+        Args:
+            image: a path, as the command takes it, to one image. Or a brain as a nibabel image, a ``MetaTensor`` or an
+                array; or a radiograph as a pillow image, a ``MetaTensor`` or an array of (rows, columns).
+            affine: of a brain that is an array, to RAS in mm.
+            pixel_mm: of a radiograph in memory, for areas in mm².
+        """
+        source = self._source(image, affine, pixel_mm)
+        try:
+            case = self.preprocessing({"image": source})
+            case = segment(case, self.network, self.inferer, self.postprocessing, self.device)
+        except RuntimeError as error:  # the wrapper of MONAI's Compose
+            raise find_cause(error) from None
+        result = dict(case["result"])
+        status, message = result.pop("status"), result.pop("message")
+        values = {value: self.labels[name] for name, value in self.model.labels.items()}
+        mask = relabel(case["pred"].as_tensor(), values).numpy()
+        if self.task == "brain":
+            return Segmentation(mask[0], case["pred"].affine.numpy(), dict(self.labels), result, status, message)
+        mask = mask if isinstance(image, MetaTensor) else np.ascontiguousarray(mask.T)
+        return Segmentation(mask, None, dict(self.labels), result, status, message)
+
+    def _source(self, image: Any, affine: Any, pixel_mm: float | None) -> Any:
+        is_file, is_brain = isinstance(image, str | os.PathLike), self.task == "brain"
+        if affine is not None and (is_file or not is_brain):
+            raise InputError("affine is for a brain that is an array")
+        if pixel_mm is not None and (is_file or is_brain):
+            raise InputError("pixel_mm is for a radiograph in memory")
+        if is_file:
+            return Path(image)
+        return volume_in_memory(image, affine) if is_brain else radiograph_in_memory(image, pixel_mm)

@@ -1,0 +1,109 @@
+"""From a user's labels, through boxes and fine-tuning, to masks under the user's names."""
+
+import json
+
+import nibabel
+import numpy as np
+import pytest
+
+from capsnet_monai.data import find_labelled_cases
+from tests.phantoms import (
+    LABELS,
+    NO_AUGMENTATION,
+    command,
+    dice,
+    read_means,
+    read_rows,
+    voxels,
+    write_folder,
+    write_json,
+)
+
+VALUES = {**LABELS, "left_hippocampus": 218, "right_hippocampus": 254}
+TWINS = "Kérn-L=218,Kérn-R=254"
+AMYGDALAE = "left_amygdala=32,right_amygdala=31"
+
+
+def boxes(data, labels, out, *flags):
+    return command("boxes", "--data", data, "--labels", labels, "--out", out, "--no-finder", "--spacing", 4, *flags)
+
+
+def fine_tune(data, overlay, weights, steps):
+    quick = write_json(overlay.with_name("quick.json"), {**NO_AUGMENTATION, "learning_rate": 0.01})
+    flags = "--overlay", overlay, "--overlay", quick, "--weights", weights, "--max-steps", steps
+    assert command("train", "brain", "--data", data, "--out", overlay.with_name("run"), *flags) == 0
+    return overlay.with_name("run") / "model.pt"
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    return write_folder(tmp_path_factory.mktemp("own"), values=VALUES)
+
+
+def test_the_mask_table_and_report_carry_the_users_names(data, tiny_weights, tmp_path):
+    assert boxes(data, TWINS, tmp_path / "own.json") == 0
+    weights, out = fine_tune(data, tmp_path / "own.json", tiny_weights, 100), tmp_path / "out"
+    assert command("evaluate", "brain", "--data", data, "--labels", TWINS, "--weights", weights, "--out", out) == 0
+    assert min(read_means(out)[name, "dice"] for name in ("Kérn-L", "Kérn-R")) > 0.9
+    mask = voxels(out / "case0_seg.nii.gz")
+    assert dice(mask == 1, voxels(data / "labels/case0.nii.gz") == 218) > 0.9
+    assert float(read_rows(out / "measurements.csv")[0]["Kérn-R_mm3"]) == 64 * (mask == 2).sum()
+    assert "2 Kérn-R " in (out / "labels.ctbl").read_text("utf-8")
+    report = (out / "report.html").read_text("utf-8")
+    assert "Kérn-L" in report
+    assert "thalamus" not in report
+
+
+def test_one_label_for_both_sides_keeps_both_pieces(tiny_weights, tmp_path):
+    data = write_folder(tmp_path / "data", values={**VALUES, "left_hippocampus": 254})
+    assert boxes(data, "both=254", tmp_path / "own.json") == 0
+    weights = fine_tune(data, tmp_path / "own.json", tiny_weights, 100)
+    assert command("brain", data / "images/case0.nii.gz", "--weights", weights, "--out", tmp_path) == 0
+    assert dice(voxels(tmp_path / "case0_seg.nii.gz") == 1, voxels(data / "labels/case0.nii.gz") == 254) > 0.9
+
+
+def test_the_test_section_has_no_part_in_the_boxes(data, tmp_path):
+    label = nibabel.load(data / "labels/case1.nii.gz")
+    nibabel.save(nibabel.Nifti1Image(np.roll(label.dataobj, 9, 1), label.affine), tmp_path / "moved.nii.gz")
+    usual, moved = find_labelled_cases(data, "brain")[:2]
+    moved["label"] = "moved.nii.gz"
+    lengths = []
+    for sections in ({"training": [usual]}, {"training": [usual], "test": [moved]}, {"training": [usual, moved]}):
+        assert boxes(write_json(tmp_path / "list.json", sections), TWINS, tmp_path / "own.json") == 0
+        lengths.append(json.loads((tmp_path / "own.json").read_text("utf-8"))["boxes"][0]["size"][1])
+    assert lengths[0] == lengths[1] < lengths[2]
+
+
+@pytest.mark.parametrize(
+    ("labels", "flags", "cause"),
+    [
+        ("left_a=254,right_a=218", [], "their values may be swapped"),
+        ("a=99", [], "no label file has a (value 99)"),
+        ("brain=1", [], "no structure can be named brain"),
+        ("a=1", ["--margin=-1"], "the margin must be at least 0"),
+        ("a=1", ["--spacing=0"], "spacing"),
+    ],
+)
+def test_wrong_structures_are_refused(data, tmp_path, capsys, labels, flags, cause):
+    assert boxes(data, labels, tmp_path / "own.json", *flags) == 1
+    assert cause in capsys.readouterr().err
+    assert not (tmp_path / "own.json").exists()
+
+
+def test_another_file_is_not_replaced(data, tmp_path, capsys):
+    listing = write_json(tmp_path / "dataset.json", {"training": []})
+    assert boxes(data, TWINS, listing) == 1
+    assert "not an overlay of this command" in capsys.readouterr().err
+    assert json.loads(listing.read_text()) == {"training": []}
+
+
+@pytest.mark.slow
+def test_the_shipped_weights_learn_the_amygdala_in_a_few_steps(real_data, tmp_path):
+    cases = find_labelled_cases(real_data / "brain/miccai2012", "brain")
+    data = write_json(tmp_path / "list.json", {"training": cases[:3], "validation": cases[3:4], "test": cases[4:5]})
+    overlay, run = tmp_path / "amygdala.json", tmp_path / "run"
+    assert command("boxes", "--data", data, "--labels", AMYGDALAE, "--out", overlay) == 0
+    assert command("train", "brain", "--data", data, "--overlay", overlay, "--max-steps", 200, "--out", run) == 0
+    flags = "--labels", AMYGDALAE, "--weights", run / "model.pt", "--out", tmp_path
+    assert command("evaluate", "brain", "--data", data, *flags) == 0
+    assert min(read_means(tmp_path)[name, "dice"] for name in ("left_amygdala", "right_amygdala")) > 0.6
