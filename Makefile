@@ -1,8 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+INSTALL := -m pip install --quiet --disable-pip-version-check
+PIP := $(BIN)/python $(INSTALL) --constraint constraints.txt
+LABEL_PYTHON := .venv-label/bin/python
+LABEL_PIP := $(LABEL_PYTHON) $(INSTALL) --no-warn-conflicts --constraint .venv-label/constraints.txt
 
-.PHONY: install demo jsrt lint test test-quick
+.PHONY: install label-env demo jsrt lint test test-quick
 
 install: .venv/installed
 
@@ -11,6 +14,18 @@ install: .venv/installed
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(PIP) torch==2.13.0
 	$(PIP) --editable '.[dev]'
+	touch $@
+
+label-env: .venv-label/installed
+
+# MONAI Label needs an older pydicom, so it has an environment of its own. All other versions are those of .venv.
+.venv-label/installed: setup.cfg constraints.txt requirements-label.txt capsnet_monai/torchvision_stand_in.py
+	test -x $(LABEL_PYTHON) || $(PYTHON) -m venv .venv-label
+	grep -v '^pydicom==' constraints.txt > .venv-label/constraints.txt
+	$(LABEL_PIP) torch==2.13.0
+	$(LABEL_PIP) --no-deps --requirement requirements-label.txt
+	$(LABEL_PIP) --editable .
+	$(LABEL_PYTHON) -m capsnet_monai.torchvision_stand_in
 	touch $@
 
 demo: install
@@ -32,7 +47,7 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-test: lint
+test: lint label-env
 	$(BIN)/pytest
 
 test-quick: install
