@@ -11,8 +11,9 @@ from monai.transforms import Transform
 from torch.nn import functional as F
 
 from capsnet_monai.errors import InputError
-from capsnet_monai.formats import NIFTI_ENDINGS, PAIR_ENDINGS, has_ending
+from capsnet_monai.formats import NIFTI_ENDINGS, NRRD_ENDINGS, PAIR_ENDINGS, has_ending
 from capsnet_monai.readers.choice import load_radiograph
+from capsnet_monai.readers.nrrd_slices import read_nrrd_slice
 from capsnet_monai.readers.pictures import read_picture
 from capsnet_monai.transforms.chest.loading import as_meta_tensor
 
@@ -68,6 +69,8 @@ def _merge(masks: Mapping[str, Path], file_values: Mapping[str, int], source: Pa
 def _read_label_map(path: Path) -> np.ndarray:
     if has_ending(path, NIFTI_ENDINGS + PAIR_ENDINGS):
         return load_radiograph(path).rows
+    if has_ending(path, NRRD_ENDINGS):
+        return read_nrrd_slice(path)
     picture = read_picture(path, ("PNG", "TIFF", "BMP"))
     values = np.atleast_3d(np.asarray(picture))  # of a palette picture, its indices
     if picture.mode.startswith("RGB") and np.ptp(values[..., :3], axis=2).any():
