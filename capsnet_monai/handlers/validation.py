@@ -1,6 +1,5 @@
 """Validate during training, and keep the best model."""
 
-import shutil
 from pathlib import Path
 
 from ignite.engine import Engine, EventEnum, Events
@@ -8,7 +7,8 @@ from monai.engines import Evaluator
 from torch import nn
 
 from capsnet_monai import processes
-from capsnet_monai.files import as_path, replacing, sha256
+from capsnet_monai.backups import set_aside
+from capsnet_monai.files import as_path
 from capsnet_monai.models import ModelDescription
 from capsnet_monai.networks.checks import require_counts
 from capsnet_monai.weights import save_weights
@@ -80,7 +80,4 @@ class BestModelKeeper:
     def _set_previous_model_aside(self) -> None:
         weights = self.output_dir / "model.pt"
         if weights.is_file() and processes.is_first():
-            folder = self.output_dir / "previous" / sha256(weights)[:12]
-            for path in filter(Path.is_file, (weights, self.output_dir / "model.json")):
-                with replacing(folder / path.name) as partial:
-                    shutil.copyfile(path, partial)
+            set_aside(weights, self.output_dir / "model.json")
