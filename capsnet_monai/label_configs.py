@@ -40,16 +40,10 @@ def label_configs(shipped: Path, model: ModelDescription) -> dict[str, str]:
         sides = zip(changed["train.json"]["patch_size"], _input_shape(model), strict=True)
         changed["train.json"]["patch_size"] = list(map(min, sides))
     changed["metadata.json"] = _described(configs["metadata.json"], model)
-    changed["multi_gpu_train.json"] = _for_several_gpus(configs["distributed_train.json"], configs["train.json"])
+    # Label names the first GPU, but each process needs its own.
+    changed["multi_gpu_train.json"] = configs["distributed_train.json"] | {"device": configs["train.json"]["device"]}
     texts = {name: json.dumps(config, indent=2) + "\n" for name, config in changed.items()}
     return texts | {"logging.conf": LOGGING}
-
-
-def _for_several_gpus(distributed: dict[str, Any], train: dict[str, Any]) -> dict[str, Any]:
-    # The empty run_id of Label's clients evaluates the whole config, and so initialises a second time.
-    once = [step.replace("$", "$torch.distributed.is_initialized() or ", 1) for step in distributed["+initialize"]]
-    # Label names the first GPU, but each process needs its own.
-    return distributed | {"+initialize": once, "device": train["device"]}
 
 
 def _described(metadata: dict[str, Any], model: ModelDescription) -> dict[str, Any]:

@@ -27,6 +27,8 @@ def join(device: torch.device | str) -> None:
     """Connect to the others: over NCCL, where ``cuda`` then means this process's own GPU, or over gloo on CPUs."""
     if not distributed.is_torchelastic_launched():
         raise InputError("a distributed config needs torchrun, as in torchrun --nproc_per_node 2 -m monai.bundle run")
+    if distributed.is_initialized():  # MONAI Label initialises a workflow twice
+        return
     device = torch.device(device)
     if device.type == "cuda":
         needed, available = int(os.environ["LOCAL_WORLD_SIZE"]), torch.cuda.device_count()

@@ -1,16 +1,59 @@
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
+from tests.launching import loopback
+from tests.phantoms import write_json
+
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("d*/*.md"), *ROOT.glob("bundles/*/docs/*.md")])
 EXAMPLES = [code for page in PAGES for code in re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)]
+# The pages on MONAI Label and on exporting have tests of their own.
+LAST_OUTPUTS = {
+    "README.md": "out/bundle/icbm152_t1_seg.nii.gz",
+    "docs/inputs.md": "results/icbm152_t1_seg.nii.gz",
+    "docs/processes.md": "results/shared/report.html",
+    "docs/segmenting.md": "results/bundle/icbm152_t1_seg.nii.gz",
+    "docs/structures.md": "results/amygdala/icbm152_t1_seg.nii.gz",
+    "docs/training.md": "results/case0_seg.png",
+}
+# Each training is cut to one step. Installing, and the finder, which needs more steps, are tested elsewhere.
+ONE_STEP = """
+make() { :; }
+pip() { :; }
+short() { case "$*" in *" train "*) "$@" --overlay short.json ;; *train.json*) "$@" --max_steps 1 ;; *) "$@" ;; esac; }
+capsnet-monai() { short command capsnet-monai "$@"; }
+python() { [[ "$*" = *train_finder* ]] || short command python "$@"; }
+torchrun() { short command torchrun $LOOPBACK "$@"; }
+"""
 
 
 @pytest.mark.parametrize("code", EXAMPLES, ids=range(len(EXAMPLES)))
-def test_each_python_example_runs(code):
+def test_each_python_example_runs(code, monkeypatch):
+    monkeypatch.chdir(ROOT)
     exec(code, {})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", LAST_OUTPUTS)
+def test_each_pages_commands_run(page, real_data, radiograph_folder, jsrt_folder, tmp_path):
+    subjects = real_data / "brain/freesurfer_subjects"
+    [mri] = subjects.glob("*/mri")
+    cases = [{"image": str(mri / "orig.mgz"), "label": str(mri / "aseg.mgz")}]
+    write_json(tmp_path / "dataset.json", {"training": cases, "test": cases})
+    write_json(tmp_path / "short.json", {"max_steps": 1, "batch_size": 1})
+    folders = {"scans": ROOT / "demo", "radiographs": radiograph_folder / "images", "jsrt": jsrt_folder}
+    for name, folder in {**folders, "demo": ROOT / "demo", "bundles": ROOT / "bundles"}.items():
+        (tmp_path / name).symlink_to(folder)
+    flags, environment = loopback()
+    path = f"{Path(sys.executable).parent}:{environment['PATH']}"
+    environment |= {"PATH": path, "SUBJECTS_DIR": str(subjects), "LOOPBACK": " ".join(flags)}
+    commands = re.findall(r"```sh\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
+    subprocess.run(["bash", "-ec", ONE_STEP + "".join(commands)], cwd=tmp_path, env=environment, check=True)
+    assert (tmp_path / LAST_OUTPUTS[page]).is_file()
 
 
 def test_every_local_link_leads_to_a_file():

@@ -48,7 +48,7 @@ class SaveDicomSegd(SaveMaskd):
 
     def __init__(self, output_dir: str | Path, model: ModelDescription) -> None:
         if find_spec("highdicom") is None:
-            raise InputError("--dicom-seg needs highdicom: pip install 'capsnet_monai[dicom-seg]'")
+            raise InputError("--dicom-seg needs highdicom: pip install highdicom")
         super().__init__(output_dir)
         self.names = sorted(model.labels, key=model.labels.__getitem__)
         self.numbers = {model.labels[name]: number for number, name in enumerate(self.names, 1)}

@@ -117,5 +117,5 @@ def test_a_source_without_its_uid_is_refused(tmp_path):
 def test_without_highdicom_the_run_ends_before_it_starts(tmp_path, monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "highdicom", None)
     assert command("chest", write_dicom(tmp_path / "a", ROWS), "--out", tmp_path / "out", "--dicom-seg") == 1
-    assert capsys.readouterr().err == "error: --dicom-seg needs highdicom: pip install 'capsnet_monai[dicom-seg]'\n"
+    assert capsys.readouterr().err == "error: --dicom-seg needs highdicom: pip install highdicom\n"
     assert not (tmp_path / "out").exists()
