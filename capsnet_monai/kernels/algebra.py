@@ -2,7 +2,23 @@
 
 from typing import Any
 
-from capsnet_monai.kernels.lanes import BLOCK, block, inlined, moved, sum_block, zero, zero_block
+from capsnet_monai.kernels.lanes import (
+    BLOCK,
+    LANES,
+    block,
+    four,
+    inlined,
+    moved,
+    over_root_of,
+    pair,
+    sum_block,
+    zero,
+    zero_block,
+    zero_four,
+    zero_pair,
+)
+
+GUARD = 1e-9
 
 
 @inlined
@@ -25,6 +41,43 @@ def weighted_sum(out: Any, size: int, source: Any, offsets: Any, weights: Any, t
 
 
 @inlined
+def two_weighted_sums(out: Any, size: int, source: Any, offsets: Any, weights: Any, terms: int) -> None:
+    """:func:`weighted_sum` for the first two rows of ``weights``, one result after the other, with half the loads."""
+    blocked = size - size % 4
+    for m in range(0, blocked, 4):
+        first = second = zero_four()
+        for n in range(terms):
+            values = four(moved(source, offsets[n]), m)
+            first += values * weights[0, n]
+            second += values * weights[1, n]
+        out[m], out[size + m] = first, second
+    for m in range(blocked, size):
+        one = other = zero()
+        for n in range(terms):
+            value = moved(source, offsets[n])[m]
+            one += value * weights[0, n]
+            other += value * weights[1, n]
+        out[m], out[size + m] = one, other
+
+
+@inlined
+def add_dots(out: Any, left: Any, source: Any, offsets: Any, size: int) -> None:
+    """Add the dot products of two rows with the source at four offsets. ``out`` and ``left`` step from row to row."""
+    a, b = moved(source, offsets[0]), moved(source, offsets[1])
+    c, d = moved(source, offsets[2]), moved(source, offsets[3])
+    with_a = with_b = with_c = with_d = zero_pair()
+    for m in range(size):
+        both = pair(moved(left, m * LANES), 0)
+        with_a += both * a[m]
+        with_b += both * b[m]
+        with_c += both * c[m]
+        with_d += both * d[m]
+    for index, sums in enumerate((with_a, with_b, with_c, with_d)):
+        place = moved(out, index * LANES)
+        place[0] = pair(place, 0) + sums
+
+
+@inlined
 def dot(left: Any, right: Any, size: int) -> Any:
     blocked = size - size % BLOCK
     totals = zero_block()
@@ -40,6 +93,18 @@ def dot(left: Any, right: Any, size: int) -> Any:
 def scale(out: Any, source: Any, factor: Any, size: int) -> None:
     for m in range(size):
         out[m] = source[m] * factor
+
+
+@inlined
+def squash_factor(squared: Any) -> Any:
+    """What a vector of that squared length is multiplied by."""
+    return over_root_of(squared / (1 + squared), squared + GUARD)
+
+
+@inlined
+def squash_slope(squared: Any) -> Any:
+    """The derivative of that factor by the squared length."""
+    return over_root_of(1 / (1 + squared) - 0.5 * squared / (squared + GUARD), squared + GUARD) / (1 + squared)
 
 
 @inlined

@@ -5,10 +5,8 @@ The forward pass leaves a trace of each iteration, which the backward pass reads
 
 from typing import Any, NamedTuple
 
-from capsnet_monai.kernels.algebra import dot, scale, weighted_sum
-from capsnet_monai.kernels.lanes import inlined, maximum, one_if_equal, over_root_of, sigmoid, with_sign_of, zero
-
-GUARD = 1e-9
+from capsnet_monai.kernels.algebra import GUARD, dot, scale, squash_factor, squash_slope, weighted_sum
+from capsnet_monai.kernels.lanes import inlined, maximum, one_if_equal, sigmoid, with_sign_of, zero
 
 
 class Routing(NamedTuple):
@@ -46,7 +44,7 @@ def route(routing: Routing, pose_size: int, size: int) -> None:
         for m in range(pose_size):
             largest = maximum(with_sign_of(total[m], 1), largest)
         squared = dot(total + pose_size, total + pose_size, appearance_size)
-        factor = over_root_of(squared / (1 + squared), squared + GUARD)
+        factor = squash_factor(squared)
         scale(parent, total, 1 / maximum(largest, GUARD), pose_size)
         scale(parent + pose_size, total + pose_size, factor, appearance_size)
         squashing = routing.squashing + 3 * iteration
@@ -78,8 +76,7 @@ def unsquash(gradient: Any, total: Any, squashing: Any, pose_size: int, size: in
         at_largest = with_sign_of(one_if_equal(with_sign_of(total[m], 1), largest), total[m])
         gradient[m] = gradient[m] * inverse - at_largest * pull
 
-    slope = over_root_of(1 / (1 + squared) - 0.5 * squared / (squared + GUARD), squared + GUARD) / (1 + squared)
-    push = 2 * slope * dot(gradient + pose_size, total + pose_size, size - pose_size)
+    push = 2 * squash_slope(squared) * dot(gradient + pose_size, total + pose_size, size - pose_size)
     for m in range(pose_size, size):
         gradient[m] = gradient[m] * factor + total[m] * push
 

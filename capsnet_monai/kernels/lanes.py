@@ -3,32 +3,41 @@
 LLVM does not vectorise long fused loops by itself. With these types, a kernel is written as if for one pixel, and LLVM
 lowers each operation to the registers that the CPU has.
 
-- A *vector* supports ``+ - * /``, also with a number. A *block* is ``BLOCK`` vectors, which stay in registers.
+- A *vector* supports ``+ - * /``, also with a number. A *block* is ``BLOCK`` vectors and a *square* is ``LANES``;
+  they stay in registers.
 - *Rows* point into a float32 array: ``rows[n]`` is the vector that starts n steps on, and ``rows + n`` starts there.
   Nothing checks their bounds.
 """
 
 import operator
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from llvmlite import ir
 from numba import extending, njit, types
-from numba.core import cgutils, config
-from numba.core.codegen import get_host_cpu_features
+from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
-_CHOSEN_FEATURES = config.CPU_FEATURES  # type: ignore[attr-defined]
-_FEATURES = get_host_cpu_features() if _CHOSEN_FEATURES is None else _CHOSEN_FEATURES
-LANES = 16 if "+avx512f" in _FEATURES else 8
+from capsnet_monai.kernels.width import LANES
+
 BLOCK = 8
 
-_FLOATS = ir.VectorType(ir.FloatType(), LANES)
+FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTEGERS = ir.VectorType(ir.IntType(32), LANES)
 
 intrinsic: Any = extending.intrinsic  # its annotations do not know that callers leave out the first argument
 # Without the runtime, passing an array costs no reference counting; such a function cannot allocate.
 inlined: Any = njit(_nrt=False, forceinline=True, error_model="numpy")  # type: ignore[call-overload]
+called: Any = njit(_nrt=False, error_model="numpy")  # type: ignore[call-overload]
+
+
+def compiled(function: Callable[..., Any]) -> Any:
+    """A kernel that Python calls."""
+    kernel = njit(nogil=True, _nrt=False, error_model="numpy")(function)  # type: ignore[call-overload]
+    with suppress(RuntimeError):  # no folder can be written, so each process compiles for itself
+        kernel.enable_caching()
+    return kernel
 
 
 class Vectors(types.Type):
@@ -45,7 +54,7 @@ class Rows(types.Type):
 @register_model(Vectors)
 class _VectorsModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Vectors) -> None:
-        super().__init__(manager, kind, ir.ArrayType(_FLOATS, kind.count))
+        super().__init__(manager, kind, ir.ArrayType(FLOATS, kind.count))
 
 
 @register_model(Rows)
@@ -54,12 +63,12 @@ class _RowsModel(models.StructModel):
         super().__init__(manager, kind, [("start", types.CPointer(types.float32)), ("step", types.intp)])
 
 
-def _spread(context: Any, builder: Any, kind: Any, value: Any, count: int) -> list[Any]:
+def spread(context: Any, builder: Any, kind: Any, value: Any, count: int = 1) -> list[Any]:
     """A number, a vector or a block as ``count`` LLVM vectors."""
     if isinstance(kind, Vectors):
         return [builder.extract_value(value, index % kind.count) for index in range(count)]
     number = context.cast(builder, value, kind, types.float32)
-    first = builder.insert_element(_FLOATS(ir.Undefined), number, ir.IntType(32)(0))
+    first = builder.insert_element(FLOATS(ir.Undefined), number, ir.IntType(32)(0))
     return [builder.shuffle_vector(first, first, _INTEGERS(None))] * count
 
 
@@ -70,9 +79,7 @@ def _lanewise(name: str, emit: Callable[..., Any]) -> Any:
         result = Vectors(max(getattr(kind, "count", 1) for kind in (left, right)))
 
         def generate(context: Any, builder: Any, signature: Any, values: Sequence[Any]) -> Any:
-            sides = [
-                _spread(context, builder, *side, result.count) for side in zip(signature.args, values, strict=True)
-            ]
+            sides = [spread(context, builder, *side, result.count) for side in zip(signature.args, values, strict=True)]
             return cgutils.pack_array(builder, [emit(builder, *pair) for pair in zip(*sides, strict=True)])
 
         return result(left, right), generate
@@ -102,21 +109,19 @@ _define_operator([operator.truediv], "fdiv")
 
 
 def _llvm(builder: Any, name: str, *vectors: Any) -> Any:
-    kind = ir.FunctionType(_FLOATS, [_FLOATS] * len(vectors))
+    kind = ir.FunctionType(FLOATS, [FLOATS] * len(vectors))
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{LANES}f32"), vectors)
 
 
 def _times_power_of_two(builder: Any, value: Any, exponent: Any) -> Any:
-    biased = builder.fptosi(builder.fadd(exponent, _FLOATS([127.0] * LANES)), _INTEGERS)
-    return builder.fmul(value, builder.bitcast(builder.shl(biased, _INTEGERS([23] * LANES)), _FLOATS))
+    biased = builder.fptosi(builder.fadd(exponent, FLOATS([127.0] * LANES)), _INTEGERS)
+    return builder.fmul(value, builder.bitcast(builder.shl(biased, _INTEGERS([23] * LANES)), FLOATS))
 
 
 # Both keep a NaN in their first argument.
 maximum = _lanewise("maximum", lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), b, a))
 minimum = _lanewise("minimum", lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), b, a))
-one_if_equal = _lanewise(
-    "one_if_equal", lambda builder, a, b: builder.uitofp(builder.fcmp_ordered("==", a, b), _FLOATS)
-)
+one_if_equal = _lanewise("one_if_equal", lambda builder, a, b: builder.uitofp(builder.fcmp_ordered("==", a, b), FLOATS))
 with_sign_of = _lanewise("with_sign_of", lambda builder, a, b: _llvm(builder, "copysign", a, b))
 over_root_of = _lanewise("over_root_of", lambda builder, a, b: builder.fdiv(a, _llvm(builder, "sqrt", b)))
 _floor_of_sum = _lanewise("floor_of_sum", lambda builder, a, b: _llvm(builder, "floor", builder.fadd(a, b)))
@@ -125,22 +130,27 @@ _ldexp = _lanewise("ldexp", _times_power_of_two)
 
 def _zeros(count: int) -> Any:
     def typer(typing: Any) -> Any:
-        return Vectors(count)(), lambda *_: ir.ArrayType(_FLOATS, count)(None)
+        return Vectors(count)(), lambda *_: ir.ArrayType(FLOATS, count)(None)
 
     return intrinsic(typer)
 
 
-zero, zero_block = _zeros(1), _zeros(BLOCK)
+zero, zero_pair, zero_four, zero_block = _zeros(1), _zeros(2), _zeros(4), _zeros(BLOCK)
+
+
+@inlined
+def exp(x: Any) -> Any:
+    """A power of two times a Taylor series of the remainder."""
+    x = minimum(maximum(x, -40), 40)  # beyond this, weights would only add denormal numbers
+    exponent = _floor_of_sum(x * 1.4426950408889634, 0.5)
+    r = x - exponent * 0.6931471805599453
+    series = 1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720))))))
+    return _ldexp(series, exponent)
 
 
 @inlined
 def sigmoid(x: Any) -> Any:
-    """``1 / (1 + exp(-x))``, with exp as a power of two times a Taylor series of the remainder."""
-    x = minimum(maximum(0 - x, -40), 40)  # beyond this, weights would only add denormal numbers
-    exponent = _floor_of_sum(x * 1.4426950408889634, 0.5)
-    r = x - exponent * 0.6931471805599453
-    series = 1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720))))))
-    return 1 / (1 + _ldexp(series, exponent))
+    return 1 / (1 + exp(0 - x))
 
 
 def _make_rows(context: Any, builder: Any, start: Any, step: Any) -> Any:
@@ -170,6 +180,16 @@ def moved(typing: Any, rows: Any, numbers: Any) -> Any:
     return rows(rows, types.intp), generate
 
 
+@intrinsic
+def with_step(typing: Any, rows: Any, step: Any) -> Any:
+    """Rows from the same start that lie ``step`` numbers apart."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Sequence[Any]) -> Any:
+        return _make_rows(context, builder, builder.extract_value(values[0], 0), values[1])
+
+    return rows(rows, types.intp), generate
+
+
 def _addresses(builder: Any, rows: Any, first: Any, count: int) -> list[Any]:
     start, step = cgutils.unpack_tuple(builder, rows, 2)
     start = builder.gep(start, [builder.mul(first, step)])
@@ -189,7 +209,7 @@ def _loader(count: int) -> Any:
     def typer(typing: Any, rows: Any, first: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, values: Sequence[Any]) -> Any:
             pointers = [
-                builder.bitcast(at, _FLOATS.as_pointer()) for at in _addresses(builder, values[0], values[1], count)
+                builder.bitcast(at, FLOATS.as_pointer()) for at in _addresses(builder, values[0], values[1], count)
             ]
             return cgutils.pack_array(builder, [builder.load(pointer, align=4) for pointer in pointers])
 
@@ -198,7 +218,24 @@ def _loader(count: int) -> Any:
     return intrinsic(typer)
 
 
-_load, block = _loader(1), _loader(BLOCK)
+_load, pair, four, block, square = _loader(1), _loader(2), _loader(4), _loader(BLOCK), _loader(LANES)
+
+
+@intrinsic
+def transposed(typing: Any, vectors: Any) -> Any:
+    """Swap a square's vectors with its lanes, one bit of their indices at a time."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Sequence[Any]) -> Any:
+        rows = spread(context, builder, vectors, values[0], LANES)
+        for bit in (1 << power for power in range(LANES.bit_length() - 1)):
+            picks = [[lane & ~bit | own | (LANES if lane & bit else 0) for lane in range(LANES)] for own in (0, bit)]
+            rows = [
+                builder.shuffle_vector(rows[row & ~bit], rows[row | bit], _INTEGERS(picks[bool(row & bit)]))
+                for row in range(LANES)
+            ]
+        return cgutils.pack_array(builder, rows)
+
+    return vectors(vectors), generate
 
 
 @intrinsic
@@ -206,7 +243,7 @@ def _store(typing: Any, rows: Any, first: Any, vectors: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Sequence[Any]) -> None:
         for index, address in enumerate(_addresses(builder, values[0], values[1], vectors.count)):
             builder.store(
-                builder.extract_value(values[2], index), builder.bitcast(address, _FLOATS.as_pointer()), align=4
+                builder.extract_value(values[2], index), builder.bitcast(address, FLOATS.as_pointer()), align=4
             )
 
     return types.void(rows, types.intp, vectors), generate
@@ -217,7 +254,7 @@ def sum_block(typing: Any, vectors: Any) -> Any:
     """The sum of a block's vectors."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Sequence[Any]) -> Any:
-        terms = _spread(context, builder, vectors, values[0], vectors.count)
+        terms = spread(context, builder, vectors, values[0], vectors.count)
         while len(terms) > 1:
             terms = [*terms[2:], builder.fadd(terms[0], terms[1])]
         return cgutils.pack_array(builder, terms)

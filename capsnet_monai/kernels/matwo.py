@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from capsnet_monai.kernels.packing import empty_by_rows
+from capsnet_monai.kernels.packing import new_by_rows
 
 _ARGUMENTS = (
     "Tensor children, Tensor kernel, Tensor pose, Tensor appearance, Tensor bias, "
@@ -41,12 +41,12 @@ def _gradients(of_out: Tensor, *arguments: Any) -> Any:
 def _output_like(children: Tensor, kernel: Tensor, *others: Any) -> Tensor:
     stride, transposed = others[4:6]
     sides = [side * stride if transposed else (side + stride - 1) // stride for side in children.shape[3:]]
-    return empty_by_rows(children, (children.shape[0], kernel.shape[1], children.shape[2], *sides))
+    return new_by_rows((children.shape[0], kernel.shape[1], children.shape[2], *sides), children)
 
 
 @_gradients.register_fake
 def _gradients_like(of_out: Tensor, children: Tensor, *others: Any) -> tuple[Tensor, ...]:
-    return empty_by_rows(children, children.shape), *(parameter.new_empty(parameter.shape) for parameter in others[:4])
+    return new_by_rows(children.shape, children), *(parameter.new_empty(parameter.shape) for parameter in others[:4])
 
 
 def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:

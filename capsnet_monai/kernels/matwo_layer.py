@@ -6,7 +6,8 @@ from torch import Tensor
 
 from capsnet_monai.kernels.lanes import LANES
 from capsnet_monai.kernels.matwo_tiles import Layout, Parameters, Scratch, backward_rows, forward_rows, routing_rows
-from capsnet_monai.kernels.packing import Packing, empty_by_rows
+from capsnet_monai.kernels.memory import aligned_zeros
+from capsnet_monai.kernels.packing import Packing, new_by_rows
 from capsnet_monai.kernels.threads import run_at_once, split_evenly
 
 
@@ -58,7 +59,7 @@ class MatwoLayerCall:
     def forward(self) -> Tensor:
         packing = self.packing
         sides = packing.height * packing.up, packing.width * packing.up
-        out = empty_by_rows(self.packed, (packing.batch, self.parents, packing.components, *sides))
+        out = new_by_rows((packing.batch, self.parents, packing.components, *sides))
         arguments = self.packed.numpy(), _by_rows(out), self.parameters, self.layout
         bands = split_evenly(packing.batch * packing.height, torch.get_num_threads())
         run_at_once(lambda band: forward_rows(*arguments, self._scratch(), band.start, band.stop), bands)
@@ -107,8 +108,4 @@ def _by_rows(capsules: Tensor) -> np.ndarray:
 
 
 def _vectors(*shape: int) -> np.ndarray:
-    """Zeros that start on a cache line, so that no vector straddles two."""
-    count = int(np.prod(shape)) * LANES
-    memory = np.zeros(count + 16, np.float32)
-    first = -memory.ctypes.data % 64 // 4
-    return memory[first : first + count].reshape(*shape, LANES)
+    return aligned_zeros(*shape, LANES)

@@ -3,23 +3,21 @@
 The backward pass computes a tile's votes again. ``networks.matrix_layers`` is the definition.
 """
 
-from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 
-from capsnet_monai.kernels.algebra import add_transposed_product, dot, scale, times_matrix, weighted_sum
+from capsnet_monai.kernels.algebra import (
+    add_dots,
+    add_transposed_product,
+    dot,
+    scale,
+    times_matrix,
+    two_weighted_sums,
+    weighted_sum,
+)
 from capsnet_monai.kernels.dual_routing import Routing, parent_of, route, route_backwards
-from capsnet_monai.kernels.lanes import LANES, inlined, moved, rows_of, zero
-
-
-def compiled(function: Callable[..., Any]) -> Any:
-    kernel = njit(nogil=True, _nrt=False, error_model="numpy")(function)  # type: ignore[call-overload]
-    with suppress(RuntimeError):  # no folder can be written, so each process compiles for itself
-        kernel.enable_caching()
-    return kernel
+from capsnet_monai.kernels.lanes import LANES, compiled, inlined, moved, rows_of, with_step, zero
 
 
 class Parameters(NamedTuple):
@@ -86,9 +84,11 @@ def _routing_in(memory: np.ndarray, layout: Layout, children: int) -> Routing:
 def _filter(planes: Any, source: Any, kernel: np.ndarray, taps: np.ndarray, size: int) -> None:
     children, parents, count = kernel.shape
     for child in range(children):
-        for parent in range(parents):
-            out = planes + (child * parents + parent) * size
-            weighted_sum(out, size, source + child * size, taps, kernel[child, parent], count, False)
+        out, own = planes + child * parents * size, source + child * size
+        for parent in range(0, parents - 1, 2):
+            two_weighted_sums(out + parent * size, size, own, taps, kernel[child, parent:], count)
+        if parents % 2:
+            weighted_sum(out + (parents - 1) * size, size, own, taps, kernel[child, -1], count, False)
 
 
 @inlined
@@ -148,10 +148,15 @@ def _filter_backwards(
     children, parents, count = kernel.shape
     size = _sizes(layout)[1]
     for child in range(children):
-        own = planes + child * parents * size
+        own, paired, blocked = planes + child * parents * size, parents - parents % 2, count - count % 4
+        for parent in range(0, paired, 2):
+            of_taps = rows_of(of_kernel[child, parent], count * LANES)
+            both = with_step(own + parent * size, size * LANES)
+            for tap in range(0, blocked, 4):
+                add_dots(moved(of_taps, tap * LANES), both, source + child * size, taps[tap:], size)
         for tap in range(count):
             read = moved(source + child * size, taps[tap])
-            for parent in range(parents):
+            for parent in range(paired if tap < blocked else 0, parents):
                 rows_of(of_kernel[child, parent], LANES)[tap] += dot(own + parent * size, read, size)
             out = moved(of_source + child * size, taps[tap])
             weighted_sum(out, size, own, layout.capsules, kernel[child, :, tap], parents, True)

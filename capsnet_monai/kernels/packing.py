@@ -11,6 +11,8 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor
 
+from capsnet_monai.kernels.memory import aligned_empty, aligned_zeros
+
 
 class Packing:
     def __init__(self, shape: Sequence[int], kernel_size: int, stride: int, transposed: bool, lanes: int) -> None:
@@ -50,7 +52,7 @@ class Packing:
 
     def zeros(self) -> Tensor:
         sizes = self.batch, self.rows, self.down, self.down, self.types, self.components, self.pitch
-        return torch.zeros(sizes, dtype=torch.float32, device="cpu")
+        return torch.from_numpy(aligned_zeros(*sizes))
 
     def pack(self, capsules: Tensor) -> Tensor:
         packed = self.zeros()
@@ -59,7 +61,7 @@ class Packing:
         return packed
 
     def unpack(self, packed: Tensor) -> Tensor:
-        capsules = empty_by_rows(packed, self.shape)
+        capsules = new_by_rows(self.shape)
         for place, part in self._places(packed, capsules):
             part.copy_(place)
         return capsules
@@ -71,7 +73,7 @@ class Packing:
             yield packed[:, row : row + part.shape[1], phase_y, phase_x, :, :, column : column + part.shape[4]], part
 
 
-def empty_by_rows(like: Tensor, shape: Sequence[int]) -> Tensor:
-    """Capsules of that shape, stored as the kernels write them: (batch, y, types, components, x)."""
-    batch, types, components, height, width = shape
-    return like.new_empty(batch, height, types, components, width).permute(0, 2, 3, 1, 4)
+def new_by_rows(shape: Sequence[int], like: Tensor | None = None) -> Tensor:
+    """Empty capsules of that shape, stored as the kernels write them: (batch, y, types, components, x)."""
+    stored = [shape[axis] for axis in (0, 3, 1, 2, 4)]
+    return (torch.from_numpy(aligned_empty(*stored)) if like is None else like.new_empty(stored)).permute(0, 2, 3, 1, 4)

@@ -1,12 +1,17 @@
 """Layers of vector capsules, in 2D and 3D. They take and return (batch, types, components, *space)."""
 
 import math
+from functools import reduce
+from operator import add
+from typing import cast
 
 import torch
 from monai.networks.layers import Conv
 from torch import Tensor, nn
 
+from capsnet_monai.kernels.vector import fused_vector_layer
 from capsnet_monai.networks.checks import check_capsules, require_counts, require_spatial_dims
+from capsnet_monai.networks.paths import convolve_safely, kernel_applies
 from capsnet_monai.networks.routing import dynamic_routing, squash
 
 STORED_VOTE_STD = 0.05
@@ -29,6 +34,8 @@ class ConvCapsules(nn.Module):
             layers. The gain is not in the state dict: weights only fit a layer built with the same setting.
             The default is the papers' start: PyTorch's own for the votes, and a bias of 0.1.
         detach_coupling: see :func:`dynamic_routing`.
+        fused: use the fused kernel where it applies: float32 or autocast on the CPU, and not being scripted, traced or
+            exported. It gives the same values and gradients, but no second derivatives.
 
     Example::
 
@@ -48,6 +55,7 @@ class ConvCapsules(nn.Module):
         iterations: int = 3,
         balanced: bool = False,
         detach_coupling: bool = False,
+        fused: bool = True,
     ) -> None:
         super().__init__()
         require_spatial_dims(spatial_dims)
@@ -63,7 +71,8 @@ class ConvCapsules(nn.Module):
         self.spatial_dims = spatial_dims
         self.in_types, self.in_components = in_types, in_components
         self.out_types, self.out_components = out_types, out_components
-        self.iterations, self.detach_coupling = iterations, detach_coupling
+        self.kernel_size, self.stride = kernel_size, stride
+        self.iterations, self.detach_coupling, self.fused = iterations, detach_coupling, fused
         self.vote, taps = self._convolution(kernel_size, stride)
         self.bias = nn.Parameter(torch.full((out_types, out_components) + (1,) * spatial_dims, 0.1))
         self.gain = 1.0
@@ -80,16 +89,42 @@ class ConvCapsules(nn.Module):
         convolution = Conv[Conv.CONV, self.spatial_dims](*channels, kernel_size, stride, kernel_size // 2, bias=False)
         return convolution, kernel_size**self.spatial_dims
 
-    def forward(self, children: Tensor) -> Tensor:
+    def forward(self, children: Tensor, skipped: Tensor | None = None) -> Tensor:
+        """``skipped`` are further children, whose types come first. They count towards ``in_types``."""
         if not torch.jit.is_tracing():
-            check_capsules(children, self.spatial_dims, self.in_types, self.in_components)
-        if self.iterations == 1 or self.out_types == 1:
-            # All couplings are equal and the convolution is linear, so one pass serves the sum of the children.
-            total = self.vote(children.sum(1) * (self.gain / self.out_types))
+            types = self.in_types - (0 if skipped is None else skipped.shape[1])
+            check_capsules(children, self.spatial_dims, types, self.in_components)
+        parts = [children] if skipped is None else [skipped, children]
+        if not torch.jit.is_scripting():  # noqa: SIM102, TorchScript only skips a branch on this condition alone
+            if self.fused and kernel_applies(*parts, self.bias):
+                return self._run_fused(parts)
+        children = children if skipped is None else torch.cat(parts, 1)
+        if self._couples_equally():
+            total = self._convolve(children.sum(1) * (self.gain / self.out_types))
             return squash(total.unflatten(1, [self.out_types, self.out_components]) + self.bias)
-        votes = self.vote(children.flatten(0, 1) * self.gain)
+        votes = self._convolve(children.flatten(0, 1) * self.gain)
         votes = votes.unflatten(1, [self.out_types, self.out_components]).unflatten(0, [-1, self.in_types])
         return dynamic_routing(votes, self.bias, self.iterations, self.detach_coupling)
+
+    def _couples_equally(self) -> bool:
+        """The convolution is linear, so one pass then serves the sum of the children."""
+        return self.iterations == 1 or self.out_types == 1
+
+    def _convolve(self, planes: Tensor) -> Tensor:
+        if torch.jit.is_scripting():
+            votes: Tensor = self.vote(planes)
+        else:
+            votes = convolve_safely(self.vote, planes, self.kernel_size)
+        return votes
+
+    def _run_fused(self, parts: list[Tensor]) -> Tensor:
+        stored = [part.float().movedim((1, 2), (-2, -1)) for part in parts]  # the kernel's order, so none is transposed
+        iterations = 1 if self._couples_equally() else self.iterations
+        if iterations == 1:
+            stored = [reduce(add, (one for part in stored for one in _each_type(part)))]
+        children = (torch.cat(stored, -2) if len(stored) > 1 else stored[0]).movedim((-2, -1), (1, 2))
+        settings = self.stride, isinstance(self, TransposedConvCapsules), iterations, self.detach_coupling
+        return fused_vector_layer(children, cast(Tensor, self.vote.weight) * self.gain, self.bias, *settings)
 
     def extra_repr(self) -> str:
         return (
@@ -116,9 +151,10 @@ class TransposedConvCapsules(ConvCapsules):
         iterations: int = 3,
         balanced: bool = False,
         detach_coupling: bool = False,
+        fused: bool = True,
     ) -> None:
         sizes = in_types, in_components, out_types, out_components
-        super().__init__(spatial_dims, *sizes, kernel_size, stride, iterations, balanced, detach_coupling)
+        super().__init__(spatial_dims, *sizes, kernel_size, stride, iterations, balanced, detach_coupling, fused)
 
     def _convolution(self, kernel_size: int, stride: int) -> tuple[nn.Module, float]:
         padding, odd = divmod(kernel_size - stride, 2)
@@ -127,3 +163,8 @@ class TransposedConvCapsules(ConvCapsules):
         channels = self.in_components, self.out_types * self.out_components
         convolution = Conv[Conv.CONVTRANS, self.spatial_dims](*channels, kernel_size, stride, padding, bias=False)
         return convolution, (kernel_size / stride) ** self.spatial_dims
+
+
+def _each_type(stored: Tensor) -> tuple[Tensor, ...]:
+    """Adding these is several times as fast as ``sum``. A needless split would cost a copy backwards."""
+    return stored.split(1, -2) if stored.shape[-2] > 1 else (stored,)

@@ -10,12 +10,12 @@ from collections.abc import Sequence
 import torch
 from monai.networks.layers import Conv
 from torch import Tensor, nn
-from torch.autograd.forward_ad import unpack_dual
 from torch.nn import functional as F
 
 from capsnet_monai.kernels.matwo import fused_matwo_layer
 from capsnet_monai.networks.checks import check_capsules, require_counts, require_spatial_dims
 from capsnet_monai.networks.matrix_routing import add_coordinates, dual_routing, joined_dynamic_routing
+from capsnet_monai.networks.paths import convolve_safely, kernel_applies
 from capsnet_monai.networks.routing import squash
 
 MATRIX_STD = 0.45
@@ -53,8 +53,11 @@ class PrimaryMatrixCapsules(nn.Module):
         return self.primary_capsules(image)
 
     def primary_capsules(self, image: Tensor) -> Tensor:
-        planes = self.stem(image).relu()
-        features = planes.flatten(2).unflatten(1, self.appearance_shape)
+        if torch.jit.is_scripting():
+            planes = self.stem(image)
+        else:
+            planes = convolve_safely(self.stem, image, self.stem.kernel_size[0])
+        features = planes.relu().flatten(2).unflatten(1, self.appearance_shape)
         appearance = squash((self.appearance.mT.unsqueeze(1) @ features).flatten(2, 3))
         identity = torch.eye(self.pose_shape[0], self.pose_shape[1], dtype=appearance.dtype, device=image.device)
         pose = identity.reshape(-1, 1).expand(appearance.shape[0], appearance.shape[1], -1, appearance.shape[3])
@@ -81,8 +84,8 @@ class MatrixCapsules(nn.Module):
         regroup: as the authors' program does, take a child's filtered planes for all parents as one list, whose
             first part becomes the poses. Appearance then flows into pose, and between parents. Without it, the layer
             is as their paper describes it.
-        fused: use the fused kernel where it applies: 2D, dual routing, float32 on the CPU, and not being scripted,
-            traced or exported. It gives the same values and gradients, but no second derivatives.
+        fused: use the fused kernel where it applies: 2D, dual routing, float32 or autocast on the CPU, and not being
+            scripted, traced or exported. It gives the same values and gradients, but no second derivatives.
     """
 
     def __init__(
@@ -132,7 +135,7 @@ class MatrixCapsules(nn.Module):
             check_capsules(children, self.spatial_dims, self.in_types, self.components)
         if not torch.jit.is_scripting():  # noqa: SIM102, TorchScript only skips a branch on this condition alone
             if self._can_fuse(children):
-                return self._run_fused(children)
+                return self._run_fused(children.float())
         pose_votes, appearance_votes = self.votes(children)
         if self.routing == "dual":
             return dual_routing(pose_votes, appearance_votes, self.iterations)
@@ -140,7 +143,11 @@ class MatrixCapsules(nn.Module):
 
     def votes(self, children: Tensor) -> tuple[Tensor, Tensor]:
         """The votes for pose and for appearance, each (batch, children, parents, components, *space)."""
-        planes = self._filter(children.transpose(1, 2).flatten(0, 1))
+        planes = children.transpose(1, 2).flatten(0, 1)
+        if torch.jit.is_scripting():
+            planes = self._filter(planes)
+        else:
+            planes = convolve_safely(self._filter, planes, self.kernel_size)
         planes = planes.unflatten(1, [self.in_types, self.out_types]).unflatten(0, [-1, self.components]).movedim(1, 3)
         if self.regroup:
             listed, poses = planes.flatten(2, 3), self.out_types * self.pose_size
@@ -167,14 +174,7 @@ class MatrixCapsules(nn.Module):
 
     def _can_fuse(self, children: Tensor) -> bool:
         suits = self.fused and self.spatial_dims == 2 and self.routing == "dual"
-        recording = torch.jit.is_tracing() or torch.compiler.is_exporting()
-        inputs = children, self.kernel, self.pose, self.appearance, self.bias
-        # The kernel has no forward-mode derivative, and PyTorch would take that for a derivative of zero.
-        return (
-            suits
-            and not recording
-            and all(x.is_cpu and x.dtype == torch.float32 and unpack_dual(x).tangent is None for x in inputs)
-        )
+        return suits and kernel_applies(children, self.kernel, self.pose, self.appearance, self.bias)
 
     def _run_fused(self, children: Tensor) -> Tensor:
         parameters = self.kernel, F.normalize(self.pose, dim=-2), self.appearance, self.bias

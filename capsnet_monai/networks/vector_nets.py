@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from capsnet_monai.networks.checks import check_image, require_counts, require_spatial_dims
 from capsnet_monai.networks.layers import ConvCapsules, TransposedConvCapsules
+from capsnet_monai.networks.paths import convolve_safely, kernel_applies
 from capsnet_monai.networks.routing import capsule_lengths
 from capsnet_monai.networks.tables import Table, build_layers, crop_like
 
@@ -72,7 +73,7 @@ class VectorCapsNet(nn.Module):
         stem_kernel_size: its kernel; odd.
         out_components: the size of an output capsule.
         out_iterations: routing iterations of the output layer, whose kernel is one voxel.
-        balanced: see :class:`ConvCapsules`.
+        balanced, fused: see :class:`ConvCapsules`.
         detach_coupling: see :func:`dynamic_routing`.
     """
 
@@ -88,6 +89,7 @@ class VectorCapsNet(nn.Module):
         out_iterations: int = 3,
         balanced: bool = False,
         detach_coupling: bool = False,
+        fused: bool = True,
     ) -> None:
         super().__init__()
         require_spatial_dims(spatial_dims)
@@ -96,6 +98,7 @@ class VectorCapsNet(nn.Module):
         if stem_kernel_size % 2 == 0:
             raise ValueError(f"stem_kernel_size must be odd, got {stem_kernel_size}.")
         self.spatial_dims, self.in_channels, self.out_channels = spatial_dims, in_channels, out_channels
+        self.fused = fused
         self.stem = Conv[Conv.CONV, spatial_dims](in_channels, stem_components, stem_kernel_size, padding="same")
 
         def build(
@@ -103,30 +106,38 @@ class VectorCapsNet(nn.Module):
         ) -> nn.Module:
             layer = TransposedConvCapsules if kind == "up" else ConvCapsules
             sizes, stride = (children[0], children[1], parents[0], parents[1]), 1 if kind == "same" else 2
-            return layer(spatial_dims, *sizes, kernel, stride, iterations, balanced, detach_coupling)
+            return layer(spatial_dims, *sizes, kernel, stride, iterations, balanced, detach_coupling, fused)
 
         table = [*layers, ("same", out_channels, out_components, 1, out_iterations)]
         self.layers = build_layers(table, {"types": 1, "components": stem_components}, build)
         self.kinds = [row[0] for row in table]
 
     def forward(self, image: Tensor) -> Tensor:
-        return capsule_lengths(self.poses(image))
+        return capsule_lengths(self.poses(image)).contiguous()
 
     @torch.jit.export
     def poses(self, image: Tensor) -> Tensor:
         """The output capsules themselves, (batch, out_channels, out_components, *space)."""
         if not torch.jit.is_tracing():
             check_image(image, self.spatial_dims, self.in_channels)
-        capsules = self.stem(image).relu().unsqueeze(1)
+        features = self.stem(image) if torch.jit.is_scripting() else self._features(image)
+        capsules = features.relu().unsqueeze(1)
         skips: list[Tensor] = []
+        skipped: Tensor | None = None
         for index, layer in enumerate(self.layers):
             if self.kinds[index] == "down":
-                skips.append(capsules)
-            capsules = layer(capsules)
-            if self.kinds[index] == "up":
-                skip = skips.pop()
-                capsules = torch.cat([skip, crop_like(capsules, skip)], 1)
+                skips.append(capsules if skipped is None else torch.cat([skipped, capsules], 1))
+            capsules = layer(capsules, skipped)
+            skipped = skips.pop() if self.kinds[index] == "up" else None
+            if skipped is not None:
+                capsules = crop_like(capsules, skipped)
         return capsules
+
+    @torch.jit.unused
+    def _features(self, image: Tensor) -> Tensor:
+        if self.fused and kernel_applies(image):
+            image = image.to(memory_format=torch.channels_last_3d if self.spatial_dims == 3 else torch.channels_last)
+        return convolve_safely(self.stem, image, self.stem.kernel_size[0])
 
 
 class CapsNet3D(VectorCapsNet):
@@ -152,9 +163,10 @@ class CapsNet3D(VectorCapsNet):
         out_iterations: int = 3,
         balanced: bool = False,
         detach_coupling: bool = False,
+        fused: bool = True,
     ) -> None:
         ends = stem_components, stem_kernel_size, out_components, out_iterations
-        super().__init__(3, in_channels, out_channels, layers, *ends, balanced, detach_coupling)
+        super().__init__(3, in_channels, out_channels, layers, *ends, balanced, detach_coupling, fused)
 
 
 class SegCaps(VectorCapsNet):
@@ -181,6 +193,7 @@ class SegCaps(VectorCapsNet):
         out_iterations: int = 3,
         balanced: bool = False,
         detach_coupling: bool = False,
+        fused: bool = True,
     ) -> None:
         table, width = (SEGCAPS_BINARY_LAYERS, 16) if out_channels == 1 else (SEGCAPS_MULTI_LABEL_LAYERS, 32)
         super().__init__(
@@ -194,4 +207,5 @@ class SegCaps(VectorCapsNet):
             out_iterations,
             balanced,
             detach_coupling,
+            fused,
         )

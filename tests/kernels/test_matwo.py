@@ -1,6 +1,5 @@
 """The fused kernel, held against the plain path. These are slow the first time, when numba compiles."""
 
-import copy
 import random
 from concurrent.futures import ThreadPoolExecutor
 from unittest.mock import Mock
@@ -9,9 +8,11 @@ import pytest
 import torch
 from numba.core import caching
 
+from capsnet_monai.kernels.lanes import compiled
 from capsnet_monai.kernels.matwo import fused_matwo_layer
-from capsnet_monai.kernels.matwo_tiles import compiled, forward_rows
+from capsnet_monai.kernels.matwo_tiles import forward_rows
 from capsnet_monai.networks import MatrixCapsules, MatwoCapsNet, TransposedMatrixCapsules
+from tests.kernels.comparing import assert_matches_the_plain_path, values_and_gradients
 
 pytestmark = pytest.mark.slow
 
@@ -19,28 +20,6 @@ SHAPES = [((4, 4), (5, 5)), ((4, 4), (1, 5)), ((3, 2), (2, 3))]
 FILTERS = [(MatrixCapsules, *sizes) for sizes in [(1, 1), (3, 1), (5, 1), (3, 2), (5, 2), (3, 3), (7, 3)]] + [
     (TransposedMatrixCapsules, *sizes) for sizes in [(2, 2), (4, 2), (6, 2), (3, 3), (3, 1)]
 ]
-
-
-@pytest.fixture
-def threads():
-    before = torch.get_num_threads()
-    yield torch.set_num_threads
-    torch.set_num_threads(before)
-
-
-def values_and_gradients(layer, children):
-    children = children.detach().requires_grad_()
-    parents = layer(children)
-    weights = torch.arange(parents.numel(), dtype=torch.float64).sin().reshape(parents.shape).to(parents)
-    return parents.detach(), *torch.autograd.grad(parents, (children, *layer.parameters()), weights)
-
-
-def assert_matches_the_plain_path(layer, children):
-    assert "matwo_layer" in type(layer(children).grad_fn).__name__
-    exact = values_and_gradients(copy.deepcopy(layer).double(), children.double())
-    for ours, expected in zip(values_and_gradients(layer, children), exact, strict=True):
-        assert ours.shape == expected.shape
-        assert (ours - expected).norm() <= 1e-3 * expected.norm() + 1e-5
 
 
 @pytest.mark.parametrize("seed", range(72))

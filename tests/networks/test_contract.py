@@ -64,7 +64,7 @@ def image(network):
 
 def gradient(network, scores):
     """The gradient of a fixed function of the scores, for all parameters in one vector."""
-    weights = torch.arange(1.0, 4).reshape(3, *[1] * network.spatial_dims)
+    weights = torch.arange(1.0, 4, device=scores.device).reshape(3, *[1] * network.spatial_dims)
     parts = torch.autograd.grad((weights * scores).square().mean(), list(network.parameters()))
     return torch.cat([part.flatten() for part in parts])
 
@@ -122,13 +122,31 @@ def test_sliding_windows_give_the_mean_of_the_windows_scores(network):
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)
-def test_autocast_stays_close_to_float32(network, image, dtype):
+@pytest.mark.parametrize("fused", [True, False])
+def test_autocast_stays_close_to_float32(network, image, dtype, fused):
+    for layer in network.modules():
+        layer.fused = fused
     expected = network(image)
     with torch.autocast("cpu", dtype):
         scores = network(image)
     assert 0 < relative_error(scores, expected) < 0.04
     # Rounding can change which entry of a pose is the largest, and so where its gradient goes.
     assert torch.cosine_similarity(gradient(network, scores), gradient(network, expected), 0) > 0.95
+
+
+def test_no_tensor_is_made_on_a_fixed_device(network, image):
+    scores = network.to("meta")(image.to("meta"))
+    assert (scores.device.type, gradient(network, scores).device.type) == ("meta", "meta")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=["fused", "plain"])
+def test_it_compiles_without_a_graph_break(network, image, dtype):
+    torch.compiler.reset()
+    network, image = network.to(dtype), image.to(dtype)
+    scores, expected = torch.compile(network, fullgraph=True, backend="aot_eager")(image), network(image)
+    assert relative_error(scores, expected) < 1e-5
+    assert relative_error(gradient(network, scores), gradient(network, expected)) < 1e-4
 
 
 def test_double_precision_gives_the_same_scores_and_gradients(network, image):

@@ -1,0 +1,20 @@
+"""Hold a fused layer against its plain path in double precision."""
+
+import copy
+
+import torch
+
+
+def values_and_gradients(layer, children):
+    children = children.detach().requires_grad_()
+    parents = layer(children)
+    weights = torch.arange(parents.numel(), dtype=torch.float64).sin().reshape(parents.shape).to(parents)
+    return parents.detach(), *torch.autograd.grad(parents, (children, *layer.parameters()), weights)
+
+
+def assert_matches_the_plain_path(layer, children):
+    assert "capsnet_monai" in type(layer(children).grad_fn).__name__
+    exact = values_and_gradients(copy.deepcopy(layer).double(), children.double())
+    for ours, expected in zip(values_and_gradients(layer, children), exact, strict=True):
+        assert ours.shape == expected.shape
+        assert (ours - expected).norm() <= 1e-3 * expected.norm() + 1e-5

@@ -1,0 +1,133 @@
+"""The fused kernel of vector capsules, held against the plain path."""
+
+import os
+import random
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import torch
+
+from capsnet_monai.kernels import vector_plan
+from capsnet_monai.kernels.winograd import POINTS, winograd
+from capsnet_monai.networks import CapsNet3D, ConvCapsules, TransposedConvCapsules
+from tests.kernels.comparing import assert_matches_the_plain_path, values_and_gradients
+
+FILTERS = [(ConvCapsules, *sizes) for sizes in [(1, 1), (3, 1), (5, 1), (7, 1), (1, 2), (3, 2), (5, 2), (3, 4)]] + [
+    (TransposedConvCapsules, *sizes) for sizes in [(2, 2), (4, 2), (6, 2), (3, 3), (5, 3), (3, 1)]
+]
+
+
+@pytest.fixture
+def never_keep_votes(monkeypatch):
+    monkeypatch.setattr(vector_plan, "LARGE_VOTES", 0)
+    monkeypatch.setattr(vector_plan, "CHEAP_PRODUCTS", 1e9)
+    vector_plan.plan_for.cache_clear()
+    yield
+    vector_plan.plan_for.cache_clear()
+
+
+def random_case(seed):
+    generator = random.Random(seed)
+    draw, pick = generator.randint, generator.choice
+    (kind, kernel, stride), dims = FILTERS[seed % len(FILTERS)], 2 + seed // len(FILTERS) % 2
+    sizes = draw(1, 5), pick([1, 5, 8, 16, 20]), draw(1, 4), pick([1, 3, 8, 16, 19])
+    layer = kind(dims, *sizes, kernel, stride, draw(1, 4), balanced=True, detach_coupling=bool(draw(0, 1)))
+    torch.nn.init.normal_(layer.bias, std=0.2)
+    space = [draw(1, 19 if dims == 2 else 7) for _ in range(dims)]
+    return layer, torch.randn(draw(1, 3), *sizes[:2], *space) / sizes[1] ** 0.5
+
+
+@pytest.mark.parametrize("seed", range(112))
+def test_values_and_gradients_match_the_plain_path(seed, threads):
+    threads(1 + seed % 5)
+    assert_matches_the_plain_path(*random_case(seed))
+
+
+@pytest.mark.parametrize("seed", range(14))
+def test_votes_that_are_computed_again_give_the_same_gradients(seed, never_keep_votes):
+    layer, children = random_case(seed)
+    assert layer(children).grad_fn.saved_tensors[-1].numel() == 0
+    assert_matches_the_plain_path(layer, children)
+
+
+@pytest.mark.slow
+def test_vectors_as_wide_as_those_of_avx512_give_the_same(tmp_path):
+    script = """
+import capsnet_monai.kernels.width as width
+width.LANES = 16
+from capsnet_monai.kernels.products import PANEL
+from tests.kernels.test_vector import assert_matches_the_plain_path, random_case
+assert PANEL == 32
+for seed in range(28):
+    assert_matches_the_plain_path(*random_case(seed))
+"""
+    subprocess.run([sys.executable, "-c", script], env={**os.environ, "NUMBA_CACHE_DIR": str(tmp_path)}, check=True)
+
+
+@pytest.mark.parametrize("kernel_size", POINTS)
+def test_winograds_matrices_correlate(kernel_size):
+    line, kernel = (np.random.default_rng(size).normal(size=size) for size in (kernel_size + 3, kernel_size))
+    of_line, of_kernel, of_products = winograd(kernel_size)
+    np.testing.assert_allclose(of_products @ ((of_line @ line) * (of_kernel @ kernel)), np.correlate(line, kernel))
+
+
+def test_children_in_any_memory_layout():
+    children = torch.randn(9, 8, 2, 32, 2).permute(2, 4, 1, 0, 3)[..., ::2]
+    assert_matches_the_plain_path(ConvCapsules(2, 2, 8, 3, 4), children)
+
+
+def test_children_that_need_no_gradient_leave_that_of_the_weights_as_it_is():
+    layer, children = random_case(1)
+    ours = torch.autograd.grad(layer(children).square().sum(), layer.parameters())
+    expected = torch.autograd.grad(layer(children.requires_grad_()).square().sum(), layer.parameters())
+    torch.testing.assert_close(ours, expected, rtol=0, atol=0)
+
+
+def test_zeros_and_huge_votes_give_finite_gradients_and_nan_is_passed_on():
+    layer, children = ConvCapsules(2, 2, 8, 3, 4, 3, balanced=True), torch.zeros(1, 2, 8, 9, 9)
+    assert not layer(children).any()
+    for given in (children, 1e4 * torch.randn_like(children)):
+        assert all(part.isfinite().all() for part in values_and_gradients(layer, given))
+    children[0, 0, :, 4, 4] = torch.nan
+    assert layer(children)[..., 3:6, 3:6].isnan().all()
+
+
+def test_an_empty_batch_gives_an_empty_batch():
+    assert ConvCapsules(2, 2, 8, 3, 4, iterations=1)(torch.zeros(0, 2, 8, 5, 5)).shape == (0, 3, 4, 5, 5)
+
+
+@pytest.mark.slow
+def test_the_papers_network_matches_the_plain_path():
+    fused, plain = CapsNet3D(balanced=True), CapsNet3D(balanced=True, fused=False)
+    plain.load_state_dict(fused.state_dict())
+    image = torch.randn(1, 1, 13, 16, 9)
+    ours, expected = (
+        torch.cat([part.flatten() for part in values_and_gradients(net, image)]) for net in (fused, plain)
+    )
+    assert 0 < (ours - expected).norm() < 1e-3 * expected.norm()
+
+
+def test_torch_func_takes_the_plain_path():
+    layer, children = random_case(1)
+    ours = torch.func.grad(lambda given: layer(given).square().sum())(children)
+    [expected] = torch.autograd.grad(layer(children.requires_grad_()).square().sum(), children)
+    assert (ours - expected).norm() < 1e-4 * expected.norm()
+
+
+@pytest.mark.parametrize("keep_votes", [False, True])
+def test_torch_accepts_the_operator(keep_votes):
+    layer, children = ConvCapsules(2, 2, 5, 3, 4, 3), torch.randn(1, 2, 5, 6, 7, requires_grad=True)
+    arguments = children, layer.vote.weight, layer.bias, 1, False, 3, False, keep_votes
+    assert set(torch.library.opcheck(torch.ops.capsnet_monai.vector_layer.default, arguments).values()) == {"SUCCESS"}
+
+
+def test_two_threads_at_once_get_what_each_gets_alone(threads):
+    threads(2)
+    layer, batches = ConvCapsules(2, 3, 8, 3, 8, 3), list(torch.randn(8, 1, 3, 8, 32, 32))
+    alone = [values_and_gradients(layer, children) for children in batches]
+    with ThreadPoolExecutor(2) as pool:
+        together = list(pool.map(lambda children: values_and_gradients(layer, children), batches))
+    torch.testing.assert_close(together, alone, rtol=0, atol=0)
