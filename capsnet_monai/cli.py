@@ -8,6 +8,7 @@ from typing import Any
 from capsnet_monai.errors import one_line
 from capsnet_monai.flags import TASKS, build_parser
 from capsnet_monai.locations import bundle_root
+from capsnet_monai.startup import import_libraries
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -44,7 +45,9 @@ def _act(task: str, action: str, settings: dict[str, Any]) -> None:
     tasks = [task] if task else TASKS
     if action == "bundles":
         print(*map(bundle_root, tasks), sep="\n")
-    elif action == "label-app":
+        return
+    import_libraries()
+    if action == "label-app":
         from capsnet_monai.label_app import install_bundles
 
         install_bundles(tasks=tasks, **settings)

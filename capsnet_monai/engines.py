@@ -1,7 +1,7 @@
 """The inference workflow, in which a case fails alone."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,22 +14,31 @@ from torch import nn
 
 from capsnet_monai import processes
 from capsnet_monai.errors import InputError, case_failure
+from capsnet_monai.overlap import one_ahead
 from capsnet_monai.records import Records
 from capsnet_monai.reporting.overlays import as_data_url
 from capsnet_monai.reporting.views import View
 
 
-def segment(
-    case: dict[str, Any],
-    network: nn.Module,
-    inferer: Inferer,
-    postprocessing: Callable[[dict[str, Any]], dict[str, Any]],
-    device: torch.device | str | None,
+def with_scores(
+    case: dict[str, Any], network: nn.Module, inferer: Inferer, device: torch.device | str | None
 ) -> dict[str, Any]:
-    """Take a preprocessed case through the rest of the pipeline."""
+    """A preprocessed case with the network's scores as ``pred``."""
     with torch.no_grad():
-        scores = inferer(case["image"][None].to(device), network.eval())
-    return postprocessing({**case, "pred": scores[0].cpu()})
+        return {**case, "pred": inferer(case["image"][None].to(device), network.eval())[0].cpu()}
+
+
+class _ScoredCases:
+    """While the engine finishes and writes one case, the next is scored and the one after it is read."""
+
+    def __init__(self, loader: DataLoader, score: Callable[[dict[str, Any]], dict[str, Any]]) -> None:
+        self.loader, self.score = loader, score
+
+    def __len__(self) -> int:
+        return len(self.loader)
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return one_ahead(self.score(case) for [case] in one_ahead(self.loader))
 
 
 class CaseEvaluator(Evaluator):
@@ -53,13 +62,14 @@ class CaseEvaluator(Evaluator):
         view: View,
         val_handlers: Sequence[Any] | None = None,
     ) -> None:
-        super().__init__(device, val_data_loader, val_handlers=val_handlers, decollate=False)
+        super().__init__(device, _ScoredCases(val_data_loader, self._score), val_handlers=val_handlers, decollate=False)
+        self.dataset = val_data_loader.dataset
         self.network, self.inferer, self.postprocessing = network, inferer, postprocessing
         self.records, self.view = records, view
         self.failures = 0
 
     def run(self, global_epoch: int = 1) -> None:  # type: ignore[override]
-        cases = self.data_loader.dataset.data  # type: ignore[union-attr]
+        cases = self.dataset.data  # type: ignore[attr-defined]
         if not cases:
             raise InputError("no input: set dataset_dir")
         processes.require_joined("distributed_inference.json")
@@ -79,22 +89,32 @@ class CaseEvaluator(Evaluator):
         if self.failures:
             sys.exit(1)
 
+    def _score(self, case: dict[str, Any]) -> dict[str, Any]:
+        try:
+            return with_scores(case, self.network, self.inferer, self.state.device) if "image" in case else case
+        except Exception as error:
+            return _failed(case, error)
+
     def _iteration(self, engine: Any, batchdata: Any) -> dict[str, Any]:
-        [case] = batchdata
+        case = batchdata
         if not case.get("kept"):
             try:
-                case = self._segment(case)
+                case = self._finish(case)
             except Exception as error:
-                case = {"input": case["input"], "found": case["found"], "result": case_failure(case["input"], error)}
+                case = _failed(case, error)
         self.failures += case["result"]["status"] == "failed"
         return dict(case)
 
-    def _segment(self, case: dict[str, Any]) -> dict[str, Any]:
+    def _finish(self, case: dict[str, Any]) -> dict[str, Any]:
         with self.records.renewing(case["found"]) as outputs:
             if "image" in case:
-                case = segment(case, self.network, self.inferer, self.postprocessing, self.state.device)
+                case = self.postprocessing(case)
                 outputs += map(Path, case.get("outputs", []))
             if case["result"]["status"] == "failed":
                 raise InputError(case["result"]["message"])
             self.records.write(case, outputs, as_data_url(self.view.draw(case)))
         return case
+
+
+def _failed(case: dict[str, Any], error: Exception) -> dict[str, Any]:
+    return {"input": case["input"], "found": case["found"], "result": case_failure(case["input"], error)}

@@ -111,6 +111,8 @@ def _add_command(
     command.add_argument("--out", metavar="DIR", dest="output_dir", type=Path, required=True, help=out_help)
     command.add_argument("--weights", metavar="FILE", type=Path, help=weights_help)
     command.add_argument("--device", help="such as cpu or cuda:1 (default: a CUDA GPU if there is one)")
+    command.add_argument("--bfloat16", action="store_true", default=None, help="run the network in mixed precision")
+    command.add_argument("--compile", action="store_true", default=None, help="run the network through torch.compile")
     return command
 
 

@@ -10,11 +10,12 @@ import torch
 from monai.data import MetaTensor
 from monai.transforms import Compose, SaveImaged
 
-from capsnet_monai.engines import segment
+from capsnet_monai.engines import with_scores
 from capsnet_monai.errors import InputError, find_cause
 from capsnet_monai.files import as_path
 from capsnet_monai.locations import BUNDLES
 from capsnet_monai.readers.memory import radiograph_in_memory, volume_in_memory
+from capsnet_monai.transforms.brain.grids import occupied
 from capsnet_monai.transforms.labels import relabel
 from capsnet_monai.weights import load_weights
 from capsnet_monai.workflows import load_workflow, require_id
@@ -91,13 +92,15 @@ class Segmenter:
         source = self._source(image, affine, pixel_mm)
         try:
             case = self.preprocessing({"image": source})
-            case = segment(case, self.network, self.inferer, self.postprocessing, self.device)
+            case = self.postprocessing(with_scores(case, self.network, self.inferer, self.device))
         except RuntimeError as error:  # the wrapper of MONAI's Compose
             raise find_cause(error) from None
         result = dict(case["result"])
         status, message = result.pop("status"), result.pop("message")
         values = {value: self.labels[name] for name, value in self.model.labels.items()}
-        mask = relabel(case["pred"].as_tensor(), values).numpy()
+        mask = case["pred"].numpy()
+        box = occupied(mask)
+        mask[box] = relabel(torch.from_numpy(mask[box]), values).numpy()
         if self.task == "brain":
             return Segmentation(mask[0], case["pred"].affine.numpy(), dict(self.labels), result, status, message)
         mask = mask if isinstance(image, MetaTensor) else np.ascontiguousarray(mask.T)

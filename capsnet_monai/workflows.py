@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import logging
 import re
 import warnings
 from collections.abc import Mapping, Sequence
@@ -18,6 +19,9 @@ from capsnet_monai.locations import bundle_root
 from capsnet_monai.models import BrainModel, ChestModel, ModelDescription, find_description
 
 MODELS: dict[str, type[ModelDescription]] = {"brain": BrainModel, "chest": ChestModel}
+
+# The bundles have no logging.conf on purpose, since it would replace the logging of a program that uses them.
+logging.getLogger("monai.bundle.workflows").addFilter(lambda record: "Default logging file" not in record.getMessage())
 
 
 def load_workflow(

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from capsnet_monai.inferers import BoxInferer
+from capsnet_monai.inferers import BoxInferer, WholeInferer
 from capsnet_monai.models import aligned_shape
 from tests.phantoms import tiny_model
 
@@ -36,3 +36,15 @@ def test_the_left_box_is_mirrored_and_the_ventricle_is_the_mean_of_both():
 def test_a_volume_too_small_for_the_boxes_is_refused():
     with pytest.raises(ValueError, match="does not fit"):
         BoxInferer(MODEL)(torch.zeros(1, 1, 9, 9, 9), torch.nn.Identity())
+
+
+def test_bfloat16_reaches_the_network_and_the_scores_return_as_float32():
+    network, volume = torch.nn.Conv3d(1, 3, 1), torch.rand(1, 1, *SHAPE)
+    for exact, rounded in [(WholeInferer(), WholeInferer(True)), (BoxInferer(MODEL), BoxInferer(MODEL, True))]:
+        torch.testing.assert_close(rounded(volume, network), exact(volume, network), atol=0.02, rtol=0)
+        assert not torch.equal(rounded(volume, network), exact(volume, network))
+
+
+def test_the_scores_stay_on_the_inputs_device():
+    network, volume = torch.nn.Conv3d(1, 3, 1, device="meta"), torch.empty(1, 1, *SHAPE, device="meta")
+    assert BoxInferer(MODEL)(volume, network).is_meta

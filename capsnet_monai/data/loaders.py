@@ -9,6 +9,7 @@ from monai.data import Dataset, list_data_collate
 from torch.utils import data
 
 from capsnet_monai import processes
+from capsnet_monai.overlap import one_ahead
 
 
 class StepLoader(data.DataLoader[Any]):
@@ -16,7 +17,7 @@ class StepLoader(data.DataLoader[Any]):
 
     Each sample's augmentation is seeded by its place in the stream. A run that resumes, or that uses another number of
     workers, therefore sees the batches that it would have seen. Several processes each take a batch of ``batch_size``
-    from the same stream.
+    from the same stream. Without workers, a thread makes the next batch during each step.
     """
 
     def __init__(self, dataset: Dataset, batch_size: int = 1, seed: int = 0, num_workers: int = 0) -> None:
@@ -24,6 +25,9 @@ class StepLoader(data.DataLoader[Any]):
         self.samples_per_step = batch_size * processes.count()
         stream = _Stream(dataset, seed)
         super().__init__(stream, batch_size, sampler=self.places, num_workers=num_workers, collate_fn=list_data_collate)
+
+    def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
+        return super().__iter__() if self.num_workers else one_ahead(super().__iter__())
 
     def seek(self, step: int) -> None:
         """Make the next iterator start after that many batches."""

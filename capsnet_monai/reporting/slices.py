@@ -2,10 +2,11 @@
 
 import numpy as np
 from monai.data import MetaTensor
+from nibabel.affines import from_matvec
 from PIL import Image, ImageDraw
 
 from capsnet_monai.reporting.overlays import draw_overlay
-from capsnet_monai.transforms.brain.grids import resample
+from capsnet_monai.transforms.brain.grids import occupied, resample
 
 HEIGHT = 300
 FILL_OPACITY = 0.25
@@ -21,17 +22,25 @@ def draw_slices(image: MetaTensor, mask: MetaTensor) -> Image.Image:
         mask: on any grid.
     """
     voxels = image.as_tensor()[0].numpy()
-    labels = resample(mask.as_tensor().float(), mask.affine.numpy(), image.affine.numpy(), voxels.shape, "nearest")
-    aligned_labels = labels[0].numpy().astype(np.uint8)
-    grey = np.interp(voxels, [voxels.min(), np.percentile(voxels, 99.5)], [0, 235]).astype(np.uint8)
+    aligned_labels = _labels_on_grid_of(image, mask)
+    window = [voxels.min(), np.percentile(voxels, 99.5)]
     panels = []
     for caption, (axis, sides) in VIEWS.items():
         index = _best_slice(aligned_labels, axis)
-        plane, plane_labels = (np.rot90(volume.take(index, axis)) for volume in (grey, aligned_labels))
-        panel = draw_overlay(plane, plane_labels, sides, HEIGHT, FILL_OPACITY)
+        plane, plane_labels = (np.rot90(volume.take(index, axis)) for volume in (voxels, aligned_labels))
+        grey = np.interp(plane, window, [0, 235]).astype(np.uint8)
+        panel = draw_overlay(grey, plane_labels, sides, HEIGHT, FILL_OPACITY)
         ImageDraw.Draw(panel).text((6, HEIGHT - 6), caption, anchor="ld", font_size=13, stroke_width=2, stroke_fill=0)
         panels.append(np.pad(np.array(panel), ((0, 0), (2, 2), (0, 0))))
     return Image.fromarray(np.hstack(panels))
+
+
+def _labels_on_grid_of(image: MetaTensor, mask: MetaTensor) -> np.ndarray:
+    box = occupied(mask.numpy()[0])
+    affine = mask.affine.numpy() @ from_matvec(np.eye(3), [side.start for side in box])
+    if not (labels := mask.as_tensor()[0][box].float()).numel():
+        return np.zeros(image.shape[1:], np.uint8)
+    return resample(labels[None], affine, image.affine.numpy(), image.shape[1:], "nearest")[0].byte().numpy()
 
 
 def _best_slice(labels: np.ndarray, axis: int) -> int:

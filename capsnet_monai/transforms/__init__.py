@@ -3,6 +3,7 @@
 from capsnet_monai.transforms.brain.alignment import AlignBraind
 from capsnet_monai.transforms.brain.bias import CorrectBiasd, StripSkulld
 from capsnet_monai.transforms.brain.box_crop import RandBoxCropd
+from capsnet_monai.transforms.brain.elastic import QuickRand3DElasticd
 from capsnet_monai.transforms.brain.finding import FindBraind
 from capsnet_monai.transforms.brain.head_views import FrameHeadd, RandHeadViewd
 from capsnet_monai.transforms.brain.likeness import InspectHeadd
@@ -47,6 +48,7 @@ __all__ = [
     "MeasureVolumesd",
     "NormalizeRadiographd",
     "NormalizeStrippedBraind",
+    "QuickRand3DElasticd",
     "RandBoxCropd",
     "RandHeadViewd",
     "RandLungOpacitiesd",

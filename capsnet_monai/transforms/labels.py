@@ -11,6 +11,7 @@ from monai.utils import convert_to_tensor
 from torch import Tensor
 
 from capsnet_monai.models import ModelDescription
+from capsnet_monai.transforms.brain.grids import occupied
 
 
 class MapLabelsd(MapTransform):
@@ -58,13 +59,21 @@ class ScoresToLabelsd(MapTransform):
         case = dict(data)
         for key in self.key_iterator(case):
             given = convert_to_tensor(case[key], track_meta=True)
-            scores = given.as_tensor()
-            background, scores = (scores[0], scores[1:]) if self.scores_background else (self.threshold, scores)
-            found = scores.amax(0) > background
-            mask = torch.zeros_like(found, dtype=torch.uint8)
-            mask[found] = mask.new_tensor(self.values)[scores[:, found].max(0).indices]
-            case[key] = MetaTensor(mask[None]).copy_meta_from(given)
+            case[key] = MetaTensor(self._label(given.as_tensor())[None]).copy_meta_from(given)
         return case
+
+    def _label(self, scores: Tensor) -> Tensor:
+        mask = torch.zeros(scores.shape[1:], dtype=torch.uint8, device=scores.device)
+        box: tuple[slice, ...] = (slice(None),)
+        if self.scores_background:
+            best, scores = scores[0], scores[1:]
+        else:
+            best = scores.new_tensor(self.threshold)
+            box = (slice(None), *occupied((scores.amax(0) > best).cpu().numpy()))
+        for value, score in zip(self.values, scores[box], strict=True):
+            mask[box[1:]].masked_fill_(score > best, value)
+            best = torch.maximum(best, score)
+        return mask
 
 
 def relabel(labels: Tensor, new_values: Mapping[int, int]) -> Tensor:

@@ -16,6 +16,7 @@ from capsnet_monai.files import as_path, replacing
 from capsnet_monai.formats import MASK_STAMP, RADIOGRAPHS, VOLUMES, without_extension
 from capsnet_monai.models import ModelDescription
 from capsnet_monai.readers.content import MM_PER_UNIT
+from capsnet_monai.transforms.brain.grids import occupied
 from capsnet_monai.transforms.labels import relabel
 
 
@@ -71,7 +72,9 @@ class SaveNiftiMaskd(SaveMaskd):
     def write(self, mask: MetaTensor, path: Path) -> None:
         space, unit = mask.meta["space_code"] or "aligned", mask.meta.get("spatial_unit", "mm")
         affine = np.diag([*[1 / MM_PER_UNIT[unit]] * 3, 1]) @ mask.affine.numpy()
-        image = nibabel.Nifti1Image(relabel(mask.as_tensor(), self.values)[0].numpy().astype(np.uint8), affine)
+        box, voxels = occupied(mask.numpy()[0]), np.zeros(mask.shape[1:], np.uint8, order="F")  # the file's order
+        voxels[box] = relabel(mask.as_tensor()[0][box], self.values).numpy()
+        image = nibabel.Nifti1Image(voxels, affine)
         image.set_qform(affine, space)
         image.set_sform(affine, space)
         image.header.set_xyzt_units(unit)

@@ -50,9 +50,9 @@ def weights(tiny_chest_weights, tmp_path):
 @pytest.fixture
 def redone(inputs, out, weights, monkeypatch):
     """Run on the inputs, and give the names of the cases that were not kept."""
-    names, segment = [], CaseEvaluator._segment
+    names, segment = [], CaseEvaluator._finish
     monkeypatch.setattr(
-        CaseEvaluator, "_segment", lambda self, case: names.append(case["found"]["name"]) or segment(self, case)
+        CaseEvaluator, "_finish", lambda self, case: names.append(case["found"]["name"]) or segment(self, case)
     )
 
     def run(status=0, **settings):
@@ -236,7 +236,7 @@ def test_ten_times_the_inputs_take_the_same_memory(weights, tmp_path):
 def test_a_cases_tensors_are_freed_without_waiting_for_the_garbage_collector(request, task, out, monkeypatch):
     weights = request.getfixturevalue("tiny_weights" if task == "brain" else "tiny_chest_weights")
     folder = request.getfixturevalue("phantom_folder" if task == "brain" else "radiograph_folder") / "images"
-    references, alive, segment = [], [], CaseEvaluator._segment
+    references, alive, segment = [], [], CaseEvaluator._finish
 
     def watch(self, case):
         alive.append(sum(reference() is not None for reference in references[:-2]))
@@ -244,7 +244,7 @@ def test_a_cases_tensors_are_freed_without_waiting_for_the_garbage_collector(req
         references.extend(weakref.ref(case[key]) for key in ("image", "pred"))
         return case
 
-    monkeypatch.setattr(CaseEvaluator, "_segment", watch)
+    monkeypatch.setattr(CaseEvaluator, "_finish", watch)
     gc.disable()
     try:
         assert command(task, folder, "--out", out, "--weights", weights) == 0

@@ -1,15 +1,19 @@
 """Move volumes between voxel grids."""
 
 import itertools
+import math
 from collections.abc import Sequence
 
 import numpy as np
 import torch
 from monai.data import MetaTensor
-from monai.networks.layers import AffineTransform
 from nibabel.affines import apply_affine, from_matvec, voxel_sizes
 from torch import Tensor
 from torch.nn import functional as F
+
+# In voxels: what is worth a thread, and what is resampled at once, so that its grid stays in the cache.
+LEAST_PART = 50_000
+SLAB = 400_000
 
 
 def centred_grid(frame: np.ndarray, spacing: float, shape: Sequence[int]) -> np.ndarray:
@@ -28,13 +32,27 @@ def resample(
     corners = apply_affine(old_to_new, list(itertools.product(*((-1, side) for side in voxels.shape[1:]))))
     first = np.floor(corners.min(0)).clip(0, new_shape).astype(int)
     stop = np.ceil(corners.max(0) + 1).clip(0, new_shape).astype(int)
-    result = voxels.new_zeros(len(voxels), *new_shape)
+    shape = len(voxels), *new_shape
+    # numpy's zeros take neither time nor memory until they are written to.
+    result = torch.from_numpy(np.zeros(shape, voxels.numpy().dtype)) if voxels.is_cpu else voxels.new_zeros(shape)
     if (stop > first).all():
-        theta = torch.as_tensor(np.linalg.solve(old_to_new, from_matvec(np.eye(3), first))).to(voxels)
-        sample = AffineTransform((stop - first).tolist(), mode=mode, padding_mode="zeros", align_corners=False)
         x, y, z = map(slice, first, stop)
-        result[:, x, y, z] = sample(voxels[None], theta)[0]
+        for slab in result[:, x, y, z].split(math.ceil(SLAB / np.prod((stop - first)[1:])), 1):
+            _sample(slab, voxels, np.linalg.solve(old_to_new, from_matvec(np.eye(3), first)), mode)
+            first[0] += slab.shape[1]
     return result
+
+
+def _sample(out: Tensor, voxels: Tensor, out_to_voxels: np.ndarray, mode: str) -> None:
+    """MONAI's resamplers first copy the whole scan, and PyTorch's uses one thread for each item of a batch."""
+    sides = np.array(voxels.shape[1:])
+    to_unit_cube = from_matvec(np.diag(2 / sides), 1 / sides - 1) @ out_to_voxels
+    parts = min(torch.get_num_threads(), 1 + out[0].numel() // LEAST_PART)
+    shape = parts * math.ceil(out.shape[1] / parts), *out.shape[2:]
+    grid = positions(to_unit_cube[[2, 1, 0]], shape).to(voxels).movedim(0, -1).unflatten(0, (parts, -1))
+    sampled = F.grid_sample(voxels.expand(parts, *voxels.shape), grid, mode, "zeros", align_corners=False)
+    for place, part in zip(out.split(sampled.shape[2], 1), sampled, strict=False):
+        place.copy_(part[:, : place.shape[1]])
 
 
 def shrink(voxels: Tensor, affine: np.ndarray, spacing: float) -> tuple[Tensor, np.ndarray]:
@@ -44,7 +62,14 @@ def shrink(voxels: Tensor, affine: np.ndarray, spacing: float) -> tuple[Tensor, 
     if (new_shape == shape).all():
         return voxels, affine
     factors = shape / new_shape
-    return F.adaptive_avg_pool3d(voxels, new_shape.tolist()), affine @ from_matvec(np.diag(factors), (factors - 1) / 2)
+    # With the axis that is last in memory as channels, pooling the other two is vectorised.
+    order = sorted((1, 2, 3), key=voxels.stride, reverse=True)
+    first, second, last = new_shape[np.array(order) - 1].tolist()
+    stored = voxels.permute(0, *order)
+    stored = stored.flatten().view(stored.shape)  # PyTorch goes by all strides, even that of a single channel
+    pooled = F.adaptive_avg_pool2d(stored.movedim(3, 1), (first, second)).movedim(1, 3)
+    pooled = F.adaptive_avg_pool1d(pooled.flatten(0, 2), last).view(-1, first, second, last)
+    return pooled.movedim((1, 2, 3), order).contiguous(), affine @ from_matvec(np.diag(factors), (factors - 1) / 2)
 
 
 def soften(voxels: Tensor, affine: np.ndarray, spacing: float) -> Tensor:
@@ -64,6 +89,15 @@ def positions(affine: np.ndarray, shape: Sequence[int]) -> Tensor:
     matrix = torch.as_tensor(affine[:3, :, None, None, None], dtype=torch.float32)
     x, y, z = (torch.arange(side) for side in shape)
     return matrix[:, 0] * x[:, None, None] + matrix[:, 1] * y[:, None] + matrix[:, 3] + matrix[:, 2] * z
+
+
+def occupied(mask: np.ndarray) -> tuple[slice, ...]:
+    """The smallest box that holds all but the zeros. It is a small part of a head, and the rest needs no work."""
+    box: list[slice] = []
+    for axis in range(mask.ndim):
+        used = np.flatnonzero(mask[tuple(box)].any(tuple(other for other in range(mask.ndim) if other != axis)))
+        box.append(slice(used[0], used[-1] + 1) if used.size else slice(0, 0))
+    return tuple(box)
 
 
 def with_voxels(source: MetaTensor, voxels: Tensor, affine: np.ndarray | None = None) -> MetaTensor:

@@ -4,11 +4,11 @@ import math
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
-import torch
+import numpy as np
 from monai.transforms import Transform
 
 from capsnet_monai.models import BrainModel
-from capsnet_monai.transforms.brain.grids import voxel_mm3
+from capsnet_monai.transforms.brain.grids import occupied, voxel_mm3
 from capsnet_monai.transforms.quality import Limits, Sign, in_words, with_signs, with_verdict
 
 
@@ -23,7 +23,8 @@ class MeasureVolumesd(Transform):
         self.model = model
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
-        counts = torch.bincount(data["pred"].as_tensor().flatten(), minlength=256)
+        mask = data["pred"].numpy()
+        counts = np.bincount(mask[occupied(mask)].ravel(), minlength=256)
         volumes = [int(counts[value]) * voxel_mm3(data["pred"]) for value in self.model.labels.values()]
         volumes.append(data["image"].meta["brain_mm3"])
         measured = {
