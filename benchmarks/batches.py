@@ -1,22 +1,16 @@
 """Time and peak memory of the command on N inputs, on ten copies of each, and on a rerun. Run it on idle Linux."""
 
 import argparse
-import os
 import shutil
-import subprocess
-import sys
-import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from benchmarks.commands import run_python
+
 
 def measure(title: str, task: str, inputs: Path, out: Path) -> None:
-    start = time.perf_counter()
-    command = [sys.executable, "-m", "capsnet_monai", task, inputs, "--out", out]
-    _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
-    if status:
-        sys.exit("The command failed.")
-    print(f"{title}: {time.perf_counter() - start:.1f} s, {usage.ru_maxrss / 1024:.0f} MiB", flush=True)
+    seconds, peak = run_python("-m", "capsnet_monai", task, inputs, "--out", out)
+    print(f"{title}: {seconds:.1f} s, {peak:.0f} MiB", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,69 @@
+"""Time and peak memory of every network, fused and plain, on an image of the usual size and of ten times that."""
+
+import os
+
+import torch
+
+from benchmarks.measuring import best_seconds, in_fresh_process, peak_mib, print_heading, print_row
+from capsnet_monai.inferers import WholeInferer
+from capsnet_monai.models import build_network
+from capsnet_monai.workflows import load_workflow
+
+# The task, the overlays on its train.json, the usual size, and the paths that the network has.
+BOTH, PLAIN = (True, False), (False,)
+NETWORKS = {
+    "`CapsNet3D()`": ("brain", ["paper"], (64, 64, 64), BOTH),
+    "Its paper's U-Net": ("brain", ["paper", "paper_unet"], (64, 64, 64), PLAIN),
+    "Shipped brain capsules": ("brain", [], (64, 72, 72), BOTH),
+    "Their small U-Net": ("brain", ["small_unet"], (64, 72, 72), PLAIN),
+    "`MatwoCapsNet()`": ("chest", ["paper"], (128, 128), BOTH),
+    "MatVec, dual routing": ("chest", ["paper", "matvec_dual"], (128, 128), BOTH),
+    "MatVec, dynamic routing": ("chest", ["paper", "matvec_dynamic"], (128, 128), PLAIN),
+    "SegCaps, binary": ("chest", ["paper", "segcaps_binary"], (128, 128), BOTH),
+    "SegCaps, six classes": ("chest", ["paper", "segcaps_softmax"], (128, 128), BOTH),
+    "Their paper's U-Net": ("chest", ["paper", "paper_unet"], (128, 128), PLAIN),
+    "Shipped chest capsules": ("chest", [], (128, 128), BOTH),
+}
+TENFOLD = {2: (2.5, 4), 3: (2, 2, 2.5)}
+MEMORY_MIB = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**20
+
+
+def measure(name: str, fused: bool, tenfold: bool, device: str, bfloat16: bool) -> tuple[float, float, float]:
+    """Seconds for inference and for a forward and backward pass, and the peak in MiB of the process or the GPU."""
+    task, overlays, size, _ = NETWORKS[name]
+    network = build_network(load_workflow(task, "train", {}, overlays).parser.get_parsed_content("model")).to(device)
+    for layer in network.modules():
+        layer.fused = fused
+    on_gpu = torch.device(device).type == "cuda"
+
+    def step(image: torch.Tensor, training: bool) -> None:
+        with torch.set_grad_enabled(training):
+            loss = WholeInferer(bfloat16)(image, network.train(training)).mean()
+        if training:
+            loss.backward()
+        if on_gpu:
+            torch.cuda.synchronize(device)
+
+    step(torch.randn(1, 1, *[32] * len(size), device=device), True)  # loads the kernels
+    factors = TENFOLD[len(size)] if tenfold else [1] * len(size)
+    image = torch.randn(1, 1, *(int(side * factor) for side, factor in zip(size, factors, strict=True)), device=device)
+    repeats = 1 if tenfold and not on_gpu else 3
+    inference, training = (best_seconds(lambda mode=mode: step(image, mode), repeats) for mode in (False, True))
+    return inference, training, torch.cuda.max_memory_allocated(device) / 2**20 if on_gpu else peak_mib()
+
+
+def print_networks(device: str, bfloat16: bool, tenfold: bool) -> None:
+    print_heading(
+        "Network", "Path", "Inference (s)", "Training step (s)", "Peak (MiB)", "The three at ten times the size"
+    )
+    for name, (*_, paths) in NETWORKS.items():
+        for fused in paths if device == "cpu" else PLAIN:
+            usual, growth = in_fresh_process(measure, name, fused, False, device, bfloat16), ""
+            if tenfold and device == "cpu" and 10 * usual[2] > MEMORY_MIB:
+                growth = "Needs too much memory"
+            elif tenfold:
+                large = in_fresh_process(measure, name, fused, True, device, bfloat16)
+                growth = ", ".join(f"×{more / less:.1f}" for more, less in zip(large, usual, strict=True))
+            print_row(
+                [name, "Fused" if fused else "Plain", f"{usual[0]:.3f}", f"{usual[1]:.3f}", f"{usual[2]:.0f}", growth]
+            )

@@ -1,0 +1,33 @@
+"""Print the tables of docs/speed.md. Run it on an idle Linux machine, as python -m benchmarks.speed."""
+
+import argparse
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks.commands import print_commands
+
+PARTS = ["commands", "stages", "training", "networks"]
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    demo = Path(__file__).parents[1] / "demo/icbm152_t1.nii.gz"
+    parser.add_argument("--brain", metavar="FILE", type=Path, default=demo, help="NIfTI or MGZ (default: the demo's)")
+    parser.add_argument("--chest", metavar="FILE", type=Path, help="a PNG; without it, that pipeline is left out")
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--device", default="cpu", help="for the networks")
+    parser.add_argument("--bfloat16", action="store_true", help="run the networks under autocast")
+    parser.add_argument("--usual-size", action="store_true", help="leave out the networks at ten times the size")
+    options = parser.parse_args()
+    inputs = {task: path for task in ("brain", "chest") if (path := getattr(options, task))}
+    with TemporaryDirectory() as name:
+        if "commands" in options.parts:  # before the imports below make this process large
+            print_commands(inputs, Path(name))
+        from benchmarks.networks import print_networks
+        from benchmarks.pipeline import print_stages, print_training
+
+        if "stages" in options.parts:
+            print_stages(inputs, Path(name))
+        if "training" in options.parts:
+            print_training(inputs, Path(name))
+        if "networks" in options.parts:
+            print_networks(options.device, options.bfloat16, not options.usual_size)
