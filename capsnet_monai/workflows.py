@@ -4,7 +4,6 @@ import difflib
 import json
 import logging
 import re
-import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,7 @@ from capsnet_monai.errors import InputError, one_line
 from capsnet_monai.files import read_json
 from capsnet_monai.locations import bundle_root
 from capsnet_monai.models import BrainModel, ChestModel, ModelDescription, find_description
+from capsnet_monai.quiet import quietly
 
 MODELS: dict[str, type[ModelDescription]] = {"brain": BrainModel, "chest": ChestModel}
 
@@ -40,8 +40,7 @@ def load_workflow(
     if distributed:
         names.append("distributed_train" if action == "train" else "distributed_inference")
     files = [str(configs / f"{name}.json") for name in names]
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*optional_packages_version")  # the metadata keeps it for older tools
+    with quietly():  # about optional_packages_version, which the metadata keeps for older tools
         workflow = ConfigWorkflow(files, workflow_type="train" if action == "train" else "infer")
     given = {key: value for key, value in settings.items() if value is not None}
     if action == "train" and "weights" in given and (description := find_description(given["weights"])):

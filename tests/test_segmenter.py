@@ -15,6 +15,7 @@ BRAINS = {
     "path": lambda path: (path,),
     "text": lambda path: (str(path),),
     "nibabel": lambda path: (nibabel.load(path),),
+    "flipped view": lambda path: (nibabel.Nifti1Image(voxels(path)[::-1].copy()[::-1], nibabel.load(path).affine),),
     "array": lambda path: (voxels(path), nibabel.load(path).affine),
     "tensor": lambda path: (torch.tensor(voxels(path)), torch.tensor(nibabel.load(path).affine)),
     "MetaTensor": lambda path: (LoadImage(ensure_channel_first=True)(path),),

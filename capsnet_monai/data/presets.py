@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping
 
+from capsnet_monai.console import tell
 from capsnet_monai.errors import InputError
 
+NEW_STRUCTURES = "Other structures need an overlay that sets labels, which capsnet-monai boxes writes for the brain"
 PRESETS = {
     "freesurfer": {
         "third_ventricle": 14,
@@ -35,7 +37,9 @@ def label_values(labels: Mapping[str, int], preset: str | Mapping[str, int] | No
         raise InputError(f"the label preset must be {' or '.join(PRESETS)}, got {preset!r}")
     values = preset if isinstance(preset, Mapping) else PRESETS[preset]
     if unknown := [name for name in labels if name not in values]:
-        raise InputError(f"the label preset {preset!r} has no value for {', '.join(unknown)}")
+        raise InputError(f"the label preset {preset!r} has no value for {', '.join(unknown)}. {NEW_STRUCTURES}")
+    if isinstance(preset, Mapping) and (unused := [name for name in preset if name not in labels]):
+        tell(f"warning: the model has no {', '.join(unused)}, which count as background. {NEW_STRUCTURES}")
     if len({values[name] for name in labels}) < len(labels):
         raise InputError(f"the label preset {preset!r} gives several structures one value")
     return {name: values[name] for name in labels}

@@ -29,15 +29,21 @@ class WeightsLoader:
 
     def __init__(self, network: nn.Module, weights: str | Path, model: ModelDescription | None = None) -> None:
         self.network, self.weights, self.model = network, as_path(weights), model
+        self.new: list[str] = []
 
     def attach(self, engine: Engine) -> None:
         engine.add_event_handler(Events.STARTED, self._load)
+        engine.add_event_handler(Events.ITERATION_STARTED(once=1), self._name_new_outputs)  # not if a run resumes
 
     def _load(self) -> None:
         if self.model is None:
             load_weights(self.network, self.weights)
-        elif (new := start_from(self.weights, self.network, self.model)) and processes.is_first():
-            tell(f"New outputs, which start at random: {', '.join(new)}.", sys.stdout)
+        else:
+            self.new = start_from(self.weights, self.network, self.model)
+
+    def _name_new_outputs(self) -> None:
+        if self.new and processes.is_first():
+            tell(f"New outputs, which start at random: {', '.join(filter(None, self.new))}.", sys.stdout)
 
 
 class ClassCheck:

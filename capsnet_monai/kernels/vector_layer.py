@@ -23,7 +23,13 @@ class VectorLayerCall:
     def __init__(
         self, children: Tensor, weight: Tensor, bias: Tensor, stride: int, transposed: bool, iterations: int
     ) -> None:
-        self.plan = plan_for(Sizes.of(children, weight, bias, stride, transposed))
+        sizes = Sizes.of(children, weight, bias, stride, transposed)
+        if weight.shape != sizes.weight_shape or bias.numel() != sizes.out_size:  # the kernel checks no bounds
+            raise ValueError(
+                f"Expected a weight of {sizes.weight_shape} and a bias for each of {sizes.out_size} components, "
+                f"got {tuple(weight.shape)} and {tuple(bias.shape)}."
+            )
+        self.plan = plan_for(sizes)
         self.sizes, self.given_size, self.iterations = self.plan.sizes, children.shape[2], iterations
         self.layout, self.bias = self.plan.layout, bias.detach().flatten().contiguous().numpy()
         self.packed = aligned_zeros(math.prod(self.plan.packed_shape))

@@ -24,6 +24,11 @@ class Sizes(NamedTuple):
     def out_size(self) -> int:
         return self.parents * self.components
 
+    @property
+    def weight_shape(self) -> tuple[int, ...]:
+        channels = (self.size, self.out_size) if self.transposed else (self.out_size, self.size)
+        return *channels, *[self.kernel] * len(self.space)
+
     @classmethod
     def of(cls, children: Tensor, weight: Tensor, bias: Tensor, stride: int, transposed: bool) -> "Sizes":
         batch, types, size, *space = children.shape

@@ -9,19 +9,22 @@ from torch import Tensor, nn
 from capsnet_monai.errors import InputError
 from capsnet_monai.models.architectures import build_network
 from capsnet_monai.models.description import ModelDescription, describe_weights
+from capsnet_monai.networks import MatrixCapsules
 from capsnet_monai.weights import load_weights
 
 
 def start_from(weights: Path, network: nn.Module, model: ModelDescription) -> list[str]:
     """Load all of the weights that has a place in the ``model``'s network, and return the outputs that are new to it.
 
-    An output channel keeps its weights if its structure has the same name, and otherwise its random start.
+    An output channel keeps its weights if its structure has the same name, and otherwise its random start. Matrix
+    capsules that regroup share their filters among the outputs, so all of theirs are new.
     """
     source = describe_weights(weights, model)
-    new = [name for name in model.channels if name not in source.channels]
     if source.channels == model.channels:
         load_weights(network, weights)
-        return new
+        return []
+    regroups = any(isinstance(layer, MatrixCapsules) and layer.regroup for layer in network.modules())
+    new = [name for name in model.channels if regroups or name not in source.channels]
     trained = _network_with(source, len(source.channels))
     load_weights(trained, weights)
     if repr(_network_with(source, len(model.channels))) != repr(network):
@@ -35,7 +38,7 @@ def start_from(weights: Path, network: nn.Module, model: ModelDescription) -> li
             continue
         known = _by_channel(value, axis, source)
         for name, block in _by_channel(state[key], axis, model).items():
-            block.copy_(known.get(name, block))
+            block.copy_(block if name in new else known[name])
     return new
 
 

@@ -29,3 +29,8 @@ def check_capsules(capsules: Tensor, spatial_dims: int, types: int, components: 
             f"Expected capsules of shape (batch, {types} types, {components} components) followed by "
             f"{spatial_dims} spatial sizes, got {list(capsules.shape)}."
         )
+
+
+def check_joinable(first: Tensor, second: Tensor) -> None:
+    if first.shape[0] != second.shape[0] or first.shape[2:] != second.shape[2:]:
+        raise ValueError(f"Capsules of {list(first.shape)} and {list(second.shape)} may differ in their types alone.")

@@ -3,18 +3,29 @@
 import math
 from functools import reduce
 from operator import add
-from typing import cast
+from typing import Any, cast
 
 import torch
 from monai.networks.layers import Conv
 from torch import Tensor, nn
 
 from capsnet_monai.kernels.vector import fused_vector_layer
-from capsnet_monai.networks.checks import check_capsules, require_counts, require_spatial_dims
+from capsnet_monai.networks.checks import check_capsules, check_joinable, require_counts, require_spatial_dims
 from capsnet_monai.networks.paths import convolve_safely, kernel_applies
 from capsnet_monai.networks.routing import dynamic_routing, squash
 
 STORED_VOTE_STD = 0.05
+CONVOLUTION_SETTINGS = [
+    "in_channels",
+    "out_channels",
+    "kernel_size",
+    "stride",
+    "padding",
+    "padding_mode",
+    "output_padding",
+    "dilation",
+    "groups",
+]
 
 
 class ConvCapsules(nn.Module):
@@ -75,6 +86,7 @@ class ConvCapsules(nn.Module):
         self.iterations, self.detach_coupling, self.fused = iterations, detach_coupling, fused
         self.vote, taps = self._convolution(kernel_size, stride)
         self.bias = nn.Parameter(torch.full((out_types, out_components) + (1,) * spatial_dims, 0.1))
+        self.built_as = self._form()
         self.gain = 1.0
         if balanced:
             nn.init.normal_(self.vote.get_parameter("weight"), std=STORED_VOTE_STD)
@@ -94,9 +106,11 @@ class ConvCapsules(nn.Module):
         if not torch.jit.is_tracing():
             types = self.in_types - (0 if skipped is None else skipped.shape[1])
             check_capsules(children, self.spatial_dims, types, self.in_components)
+            if skipped is not None:
+                check_joinable(skipped, children)
         parts = [children] if skipped is None else [skipped, children]
         if not torch.jit.is_scripting():  # noqa: SIM102, TorchScript only skips a branch on this condition alone
-            if self.fused and kernel_applies(*parts, self.bias):
+            if self.fused and self._is_as_built() and kernel_applies(*parts, self.bias):
                 return self._run_fused(parts)
         children = children if skipped is None else torch.cat(parts, 1)
         if self._couples_equally():
@@ -116,6 +130,17 @@ class ConvCapsules(nn.Module):
         else:
             votes = convolve_safely(self.vote, planes, self.kernel_size)
         return votes
+
+    @torch.jit.unused
+    def _form(self) -> Any:
+        settings = [getattr(self.vote, name, None) for name in CONVOLUTION_SETTINGS]
+        return type(self.vote).__name__, *settings, getattr(self.vote, "bias", None) is None, tuple(self.bias.shape)
+
+    @torch.jit.unused
+    def _is_as_built(self) -> bool:
+        """The kernel only reads the weights, so it would miss another convolution, or a hook such as pruning's."""
+        hooks = self.vote._forward_pre_hooks, self.vote._forward_hooks, self.vote._backward_hooks
+        return not any(map(len, hooks)) and self._form() == self.built_as
 
     def _run_fused(self, parts: list[Tensor]) -> Tensor:
         stored = [part.float().movedim((1, 2), (-2, -1)) for part in parts]  # the kernel's order, so none is transposed

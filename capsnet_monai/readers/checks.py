@@ -1,7 +1,6 @@
 """What every reader checks before it reads pixels, and how it refuses a file."""
 
 import math
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from capsnet_monai.errors import InputError, one_line
+from capsnet_monai.quiet import quietly
 
 MAX_VOXELS = 1024**3
 MAX_SIDE = 16384
@@ -25,7 +25,7 @@ class Refusal(ValueError):
 def reading(source: Path | str) -> Iterator[None]:
     """Turn any error into one line that names the file, and silence the libraries' own warnings."""
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with quietly():
             yield
     except InputError:
         raise

@@ -1,5 +1,6 @@
 """Images that a caller already holds."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,8 @@ def volume_in_memory(image: Any, affine: Any = None) -> Volume:
         if (affine is None) != isinstance(image, SpatialImage | MetaTensor):
             raise Refusal("an array needs its affine, and a nibabel image or a MetaTensor brings its own")
         if isinstance(image, SpatialImage):
-            return as_volume(image)
+            volume = as_volume(image)  # its voxels may be the caller's own, read-only or flipped
+            return replace(volume, voxels=volume.voxels.copy("K"))
         voxels = _numbers(image)
         if isinstance(image, MetaTensor):
             affine = image.affine.numpy()

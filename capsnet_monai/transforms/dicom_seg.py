@@ -1,7 +1,6 @@
 """Write masks as DICOM Segmentation objects."""
 
 import re
-import warnings
 from collections.abc import Hashable, Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,6 +13,7 @@ from capsnet_monai import __version__
 from capsnet_monai.errors import InputError
 from capsnet_monai.formats import MASK_STAMP, SEGMENTATIONS
 from capsnet_monai.models import ModelDescription
+from capsnet_monai.quiet import quietly
 from capsnet_monai.readers.dicom.headers import Header, count_frames, frame_value, read_header
 from capsnet_monai.readers.dicom.volume import stack_slices
 from capsnet_monai.transforms.labels import relabel
@@ -59,7 +59,7 @@ class SaveDicomSegd(SaveMaskd):
     def write(self, mask: MetaTensor, path: Path) -> None:
         files = [Path(file) for file in mask.meta["dicom_files"]]
         frames = relabel(mask.as_tensor(), self.numbers).numpy().astype(np.uint8).squeeze().T
-        with warnings.catch_warnings(action="ignore"):  # about the sources' own attributes
+        with quietly():  # about the sources' own attributes
             sources, frames = (_match_radiograph if frames.ndim == 2 else _match_slices)(files, frames)
             _segmentation(sources, frames, self.names).save_as(path)
 

@@ -1,7 +1,6 @@
 """Score a mask against its reference, on the input's own grid."""
 
 import math
-import warnings
 from abc import abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
@@ -14,6 +13,7 @@ from torch import Tensor
 
 from capsnet_monai.errors import InputError
 from capsnet_monai.models import ModelDescription
+from capsnet_monai.quiet import quietly
 from capsnet_monai.transforms.brain.grids import resample
 from capsnet_monai.transforms.chest.measuring import cardiothoracic_ratio, require_lung_sides
 
@@ -89,8 +89,7 @@ def _compare(found: Tensor, true: Tensor, spacing: Sequence[float]) -> tuple[flo
         return (math.nan,) * 4
     distance = math.nan
     if found.any():
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", FutureWarning)  # MONAI calls its own deprecated argument
+        with quietly():  # MONAI calls its own deprecated argument
             distance = float(compute_hausdorff_distance(found[None], true[None], True, percentile=95, spacing=spacing))
     error = 100 * (int(found.sum()) / int(true.sum()) - 1)
     return float(compute_dice(found[None], true[None])), distance, error, abs(error)

@@ -95,6 +95,33 @@ def test_zeros_and_huge_votes_give_finite_gradients_and_nan_is_passed_on():
     assert layer(children)[..., 3:6, 3:6].isnan().all()
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda layer: setattr(layer, "bias", torch.nn.Parameter(torch.randn(4, 8, 9, 9))),
+        lambda layer: setattr(layer, "vote", torch.nn.Conv2d(8, 32, 3, padding=2, dilation=2, bias=False)),
+        lambda layer: setattr(layer, "vote", torch.nn.Conv2d(8, 32, 3, padding=1)),
+        lambda layer: setattr(layer.vote, "padding_mode", "reflect"),
+        lambda layer: layer.vote.register_forward_hook(lambda *call: -call[2]),
+    ],
+    ids=["bias", "dilation", "convolution's bias", "padding", "hook"],
+)
+def test_a_layer_that_was_changed_takes_the_plain_path(change):
+    layer, children = ConvCapsules(2, 2, 8, 4, 8, 3), torch.randn(1, 2, 8, 9, 9)
+    change(layer)
+    ours, layer.fused = layer(children), False
+    assert torch.equal(ours, layer(children))
+
+
+def test_sizes_that_do_not_fit_are_refused():
+    layer, children = ConvCapsules(2, 2, 8, 4, 8, 3, iterations=1), torch.randn(1, 1, 8, 9, 9)
+    with pytest.raises(ValueError, match="may differ in their types alone"):
+        layer(children, children[..., :1])
+    layer.vote.weight = torch.nn.Parameter(layer.vote.weight[:8])
+    with pytest.raises(ValueError, match=r"Expected a weight of \(32, 8, 3, 3\)"):
+        layer(children, children)
+
+
 def test_an_empty_batch_gives_an_empty_batch():
     assert ConvCapsules(2, 2, 8, 3, 4, iterations=1)(torch.zeros(0, 2, 8, 5, 5)).shape == (0, 3, 4, 5, 5)
 

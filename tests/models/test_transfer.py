@@ -39,16 +39,28 @@ def test_known_structures_keep_their_scores_and_new_ones_start_afresh(tmp_path, 
     assert not any(torch.allclose(after["x"], scores) for scores in before.values())
 
 
-def test_a_matwo_network_gains_the_clavicles(tmp_path):
+@pytest.mark.parametrize("regroup", [False, True])
+def test_a_matwo_network_gains_the_clavicles_and_keeps_its_scores_unless_it_regroups(tmp_path, regroup):
     three, five = (
-        ChestModel({"name": "MatwoCapsNet", "arguments": {"out_channels": len(labels) + 1, **TINY_ARGUMENTS}}, labels)
+        ChestModel(
+            {
+                "name": "MatwoCapsNet",
+                "arguments": {"out_channels": len(labels) + 1, "regroup": regroup, **TINY_ARGUMENTS},
+            },
+            labels,
+        )
         for labels in (LABELS, FIVE_LABELS)
     )
-    trained, network = stored(three, tmp_path), build_network(five)
-    assert start_from(tmp_path / "model.pt", network, five) == ["left_clavicle", "right_clavicle"]
-    for key, value in trained.state_dict().items():
-        taken = network.state_dict()[key]
-        assert torch.equal(taken[:, :4] if key.startswith("layers.3.") else taken, value)
+    trained, network, image = stored(three, tmp_path), build_network(five), torch.randn(1, 1, 12, 12)
+    fresh = network.layers[-1].kernel.clone()
+    new = start_from(tmp_path / "model.pt", network, five)
+    torch.testing.assert_close(network.layers[:-1].state_dict(), trained.layers[:-1].state_dict())
+    if regroup:
+        assert new == five.channels
+        assert torch.equal(network.layers[-1].kernel, fresh)
+    else:
+        assert new == ["left_clavicle", "right_clavicle"]
+        torch.testing.assert_close(network(image)[:, :4], trained(image))
 
 
 def test_another_network_is_refused(tmp_path):

@@ -90,6 +90,14 @@ def test_wrong_structures_are_refused(data, tmp_path, capsys, labels, flags, cau
     assert not (tmp_path / "own.json").exists()
 
 
+def test_structures_that_the_model_lacks_are_pointed_to_boxes(data, tiny_weights, tmp_path, capsys):
+    flags = "evaluate", "brain", "--data", data, "--weights", tiny_weights, "--out", tmp_path, "--labels"
+    assert command(*flags, TWINS) == 1
+    assert "capsnet-monai boxes" in capsys.readouterr().err
+    assert command(*flags, ",".join(f"{name}={value}" for name, value in {**VALUES, "more": 9}.items())) == 0
+    assert "warning: the model has no more," in capsys.readouterr().err
+
+
 def test_another_file_is_not_replaced(data, tmp_path, capsys):
     listing = write_json(tmp_path / "dataset.json", {"training": []})
     assert boxes(data, TWINS, listing) == 1
