@@ -10,11 +10,11 @@ from capsnet_monai.models import build_network
 from capsnet_monai.workflows import load_workflow
 
 # The task, the overlays on its train.json, the usual size, and the paths that the network has.
-BOTH, PLAIN = (True, False), (False,)
+PLAIN, BOTH, ALL = ["Plain"], ["Fused", "Plain"], ["Fused", "Fused, bfloat16", "Plain"]
 NETWORKS = {
-    "`CapsNet3D()`": ("brain", ["paper"], (64, 64, 64), BOTH),
+    "`CapsNet3D()`": ("brain", ["paper"], (64, 64, 64), ALL),
     "Its paper's U-Net": ("brain", ["paper", "paper_unet"], (64, 64, 64), PLAIN),
-    "Shipped brain capsules": ("brain", [], (64, 72, 72), BOTH),
+    "Shipped brain capsules": ("brain", [], (64, 72, 72), ALL),
     "Their small U-Net": ("brain", ["small_unet"], (64, 72, 72), PLAIN),
     "`MatwoCapsNet()`": ("chest", ["paper"], (128, 128), BOTH),
     "MatVec, dual routing": ("chest", ["paper", "matvec_dual"], (128, 128), BOTH),
@@ -28,7 +28,7 @@ TENFOLD = {2: (2.5, 4), 3: (2, 2, 2.5)}
 MEMORY_MIB = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**20
 
 
-def measure(name: str, fused: bool, tenfold: bool, device: str, bfloat16: bool) -> tuple[float, float, float]:
+def measure(name: str, fused: bool, device: str, bfloat16: bool, tenfold: bool) -> tuple[float, float, float]:
     """Seconds for inference and for a forward and backward pass, and the peak in MiB of the process or the GPU."""
     task, overlays, size, _ = NETWORKS[name]
     network = build_network(load_workflow(task, "train", {}, overlays).parser.get_parsed_content("model")).to(device)
@@ -57,13 +57,12 @@ def print_networks(device: str, bfloat16: bool, tenfold: bool) -> None:
         "Network", "Path", "Inference (s)", "Training step (s)", "Peak (MiB)", "The three at ten times the size"
     )
     for name, (*_, paths) in NETWORKS.items():
-        for fused in paths if device == "cpu" else PLAIN:
-            usual, growth = in_fresh_process(measure, name, fused, False, device, bfloat16), ""
+        for path in paths if device == "cpu" else PLAIN:
+            settings = name, path.startswith("Fused"), device, bfloat16 or path.endswith("bfloat16")
+            usual, growth = in_fresh_process(measure, *settings, False), ""
             if tenfold and device == "cpu" and 10 * usual[2] > MEMORY_MIB:
                 growth = "Needs too much memory"
             elif tenfold:
-                large = in_fresh_process(measure, name, fused, True, device, bfloat16)
+                large = in_fresh_process(measure, *settings, True)
                 growth = ", ".join(f"×{more / less:.1f}" for more, less in zip(large, usual, strict=True))
-            print_row(
-                [name, "Fused" if fused else "Plain", f"{usual[0]:.3f}", f"{usual[1]:.3f}", f"{usual[2]:.0f}", growth]
-            )
+            print_row([name, path, f"{usual[0]:.3f}", f"{usual[1]:.3f}", f"{usual[2]:.0f}", growth])

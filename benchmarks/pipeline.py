@@ -87,7 +87,7 @@ def time_training(task: str, path: Path, folder: Path) -> tuple[float, float]:
         workflow = load_workflow(task, "train", settings)
         workflow.initialize()
         for event, times in stamps.items():
-            workflow.trainer.add_event_handler(event, lambda times=times: times.append(time.perf_counter()))
+            workflow.trainer.add_event_handler(event, lambda _, times: times.append(time.perf_counter()), times)
         workflow.run()
     asked, given = (np.array(times[10:]) for times in stamps.values())
     return np.diff(asked).mean(), (given - asked).mean()

@@ -24,7 +24,7 @@ from capsnet_monai.kernels.width import LANES
 BLOCK = 8
 
 FLOATS = ir.VectorType(ir.FloatType(), LANES)
-_INTEGERS = ir.VectorType(ir.IntType(32), LANES)
+INTEGERS = ir.VectorType(ir.IntType(32), LANES)
 
 intrinsic: Any = extending.intrinsic  # its annotations do not know that callers leave out the first argument
 # Without the runtime, passing an array costs no reference counting; such a function cannot allocate.
@@ -69,7 +69,7 @@ def spread(context: Any, builder: Any, kind: Any, value: Any, count: int = 1) ->
         return [builder.extract_value(value, index % kind.count) for index in range(count)]
     number = context.cast(builder, value, kind, types.float32)
     first = builder.insert_element(FLOATS(ir.Undefined), number, ir.IntType(32)(0))
-    return [builder.shuffle_vector(first, first, _INTEGERS(None))] * count
+    return [builder.shuffle_vector(first, first, INTEGERS(None))] * count
 
 
 def _lanewise(name: str, emit: Callable[..., Any]) -> Any:
@@ -114,8 +114,8 @@ def _llvm(builder: Any, name: str, *vectors: Any) -> Any:
 
 
 def _times_power_of_two(builder: Any, value: Any, exponent: Any) -> Any:
-    biased = builder.fptosi(builder.fadd(exponent, FLOATS([127.0] * LANES)), _INTEGERS)
-    return builder.fmul(value, builder.bitcast(builder.shl(biased, _INTEGERS([23] * LANES)), FLOATS))
+    biased = builder.fptosi(builder.fadd(exponent, FLOATS([127.0] * LANES)), INTEGERS)
+    return builder.fmul(value, builder.bitcast(builder.shl(biased, INTEGERS([23] * LANES)), FLOATS))
 
 
 # Both keep a NaN in their first argument.
@@ -230,7 +230,7 @@ def transposed(typing: Any, vectors: Any) -> Any:
         for bit in (1 << power for power in range(LANES.bit_length() - 1)):
             picks = [[lane & ~bit | own | (LANES if lane & bit else 0) for lane in range(LANES)] for own in (0, bit)]
             rows = [
-                builder.shuffle_vector(rows[row & ~bit], rows[row | bit], _INTEGERS(picks[bool(row & bit)]))
+                builder.shuffle_vector(rows[row & ~bit], rows[row | bit], INTEGERS(picks[bool(row & bit)]))
                 for row in range(LANES)
             ]
         return cgutils.pack_array(builder, rows)

@@ -11,6 +11,7 @@ from numba import types
 from numba.core import cgutils
 
 from capsnet_monai.kernels.lanes import FLOATS, LANES, called, intrinsic, moved, spread
+from capsnet_monai.kernels.pairs import add_pair_products
 
 # Six rows of two vectors are twelve sums, which with the factors fill the sixteen registers of AVX2.
 ROWS = 6
@@ -18,21 +19,26 @@ PANEL = 2 * LANES
 
 
 @called
-def multiply(
-    out: Any, out_rows: Any, out_columns: Any, left: Any, left_rows: Any, left_columns: Any, right: Any, add: bool
-) -> None:
+def multiply(out: Any, left: Any, right: Any, tables: Any, add: bool, paired: bool) -> None:
     """``out[i, j] = Σ left[i, k] · right[k, j]``. With ``add``, that is added to ``out``, whose entries may coincide.
 
-    The number of rows is a multiple of ``ROWS``. ``out_columns`` has one offset for each vector of columns.
+    The tables are the rows and columns of ``out``, then those of ``left``. The number of rows is a multiple of
+    ``ROWS``, and ``out`` has one offset for each vector of columns. ``paired`` says that both factors are
+    :mod:`pairs <capsnet_monai.kernels.pairs>` of bfloat16 along k, the right one dense.
     """
+    out_rows, out_columns, left_rows, left_columns = tables
     for column in range(0, len(out_columns), 2):
-        panel = moved(right, column * LANES * len(left_columns))
+        panel = moved(right, column * LANES * len(left_columns) // (2 if paired else 1))
         for row in range(0, len(out_rows), ROWS):
-            tables = out_rows[row:], out_columns[column:], left_rows[row:], left_columns
+            tile = out_rows[row:], out_columns[column:], left_rows[row:], left_columns
             if column + 1 < len(out_columns):
-                _two_vectors(out, left, panel, tables, add)
+                _two_vectors(out, left, panel, tile, add, paired)
             else:
-                _one_vector(out, left, panel, tables, add)
+                _one_vector(out, left, panel, tile, add, paired)
+
+
+def _add_product(builder: Any, total: Any, left: Any, right: Any) -> Any:
+    return builder.fadd(total, builder.fmul(left, right, flags=["contract"]), flags=["contract"])
 
 
 def _tile_product(width: int) -> Any:
@@ -53,14 +59,16 @@ def _tile_product(width: int) -> Any:
 
         rows = [shifted(left, left_rows, row) for row in range(ROWS)]
         sums = [[cgutils.alloca_once_value(builder, FLOATS(None)) for _ in range(width)] for _ in rows]
-        with cgutils.for_range(builder, left_columns.nitems) as loop:
-            line = as_vector(builder.gep(panel, [builder.mul(loop.index, loop.index.type(PANEL))]))
-            factors = [builder.load(cgutils.gep(builder, line, part), align=4) for part in range(width)]
-            for row, totals in zip(rows, sums, strict=True):
-                [number] = spread(context, builder, types.float32, builder.load(shifted(row, left_columns, loop.index)))
-                for factor, total in zip(factors, totals, strict=True):
-                    product = builder.fmul(number, factor, flags=["contract"])
-                    builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
+        depth = left_columns.nitems
+        with builder.if_else(values[5]) as branches:
+            for step, add_to, branch in zip((2, 1), (add_pair_products, _add_product), branches, strict=True):
+                with branch, cgutils.for_range_slice(builder, depth.type(0), depth, depth.type(step)) as (k, _):
+                    line = as_vector(builder.gep(panel, [builder.mul(k, k.type(PANEL // step))]))
+                    factors = [builder.load(cgutils.gep(builder, line, part), align=4) for part in range(width)]
+                    for row, totals in zip(rows, sums, strict=True):
+                        [number] = spread(context, builder, types.float32, builder.load(shifted(row, left_columns, k)))
+                        for factor, total in zip(factors, totals, strict=True):
+                            builder.store(add_to(builder, builder.load(total), number, factor), total)
         with builder.if_else(values[4]) as branches:
             for add, branch in zip((True, False), branches, strict=True):
                 with branch:
@@ -71,8 +79,8 @@ def _tile_product(width: int) -> Any:
                             value = builder.fadd(value, builder.load(place, align=4)) if add else value
                             builder.store(value, place, align=4)
 
-    def typer(typing: Any, out: Any, left: Any, panel: Any, tables: Any, add: Any) -> Any:
-        return types.void(out, left, panel, tables, types.boolean), generate
+    def typer(typing: Any, out: Any, left: Any, panel: Any, tables: Any, add: Any, paired: Any) -> Any:
+        return types.void(out, left, panel, tables, types.boolean, types.boolean), generate
 
     return intrinsic(typer)
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from capsnet_monai.kernels.vector_sizes import Sizes
 
-_ARGUMENTS = "Tensor children, Tensor weight, Tensor bias, int stride, bool transposed, int iterations"
+_ARGUMENTS = "Tensor children, Tensor weight, Tensor bias, int stride, bool transposed, int iterations, bool bfloat16"
 
 
 def fused_vector_layer(
@@ -19,11 +19,16 @@ def fused_vector_layer(
     stride: int,
     transposed: bool,
     iterations: int,
+    bfloat16: bool,
     detach_coupling: bool,
 ) -> Tensor:
-    """Vote by a convolution with ``weight``, and route dynamically, in float32. The result is stored channels last."""
+    """Vote by a convolution with ``weight``, and route dynamically. The result is stored channels last.
+
+    With ``bfloat16``, the convolution's factors are rounded to that type where they come in pairs. All else is float32.
+    """
     keep_votes = torch.is_grad_enabled() and (children.requires_grad or weight.requires_grad or bias.requires_grad)
-    parents: Tensor = _layer(children, weight, bias, stride, transposed, iterations, detach_coupling, keep_votes)[0]
+    settings = stride, transposed, iterations, bfloat16, detach_coupling, keep_votes
+    parents: Tensor = _layer(children, weight, bias, *settings)[0]
     return parents
 
 
@@ -40,7 +45,7 @@ def _call(*arguments: Any) -> Any:
     schema=f"({_ARGUMENTS}, bool detach_coupling, bool keep_votes) -> (Tensor, Tensor)",
 )
 def _layer(*arguments: Any) -> Any:
-    return _call(*arguments[:6]).forward(arguments[7])
+    return _call(*arguments[:7]).forward(arguments[8])
 
 
 @torch.library.custom_op(
@@ -81,14 +86,14 @@ def _remember(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) 
     ctx.save_for_backward(*inputs[:3], output[1])
     ctx.mark_non_differentiable(output[1])
     ctx.set_materialize_grads(False)
-    ctx.settings, ctx.detach_coupling = inputs[3:6], inputs[6]
+    ctx.settings, ctx.detach_coupling = inputs[3:7], inputs[7]
 
 
 def _backward(ctx: Any, of_out: Tensor, _: None) -> tuple[Tensor | None, ...]:
     children, weight, bias, votes = ctx.saved_tensors
     choices = ctx.detach_coupling, ctx.needs_input_grad[0]
     of_children, of_weight, of_bias = _gradients(of_out, votes, *choices, children, weight, bias, *ctx.settings)
-    return of_children if choices[1] else None, of_weight, of_bias.view(bias.shape), *[None] * 5
+    return of_children if choices[1] else None, of_weight, of_bias.view(bias.shape), *[None] * 6
 
 
 _layer.register_autograd(_backward, setup_context=_remember)

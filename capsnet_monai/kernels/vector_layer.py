@@ -10,18 +10,34 @@ from torch.nn import functional as F
 from capsnet_monai.kernels.dynamic_routing import new_routing
 from capsnet_monai.kernels.lanes import LANES
 from capsnet_monai.kernels.memory import aligned_empty, aligned_zeros
+from capsnet_monai.kernels.pairs import pair_up
 from capsnet_monai.kernels.products import PANEL
 from capsnet_monai.kernels.threads import run_at_once, split_evenly
 from capsnet_monai.kernels.vector_plan import plan_for
 from capsnet_monai.kernels.vector_sizes import Sizes
-from capsnet_monai.kernels.vector_tiles import Gradients, Planes, Scratch, backward_tiles, combine_planes, forward_tiles
+from capsnet_monai.kernels.vector_tiles import (
+    Factors,
+    Gradients,
+    Planes,
+    Scratch,
+    backward_tiles,
+    combine_planes,
+    forward_tiles,
+)
 
 
 class VectorLayerCall:
     """One call of the layer. The arguments are those of :func:`capsnet_monai.kernels.vector.fused_vector_layer`."""
 
     def __init__(
-        self, children: Tensor, weight: Tensor, bias: Tensor, stride: int, transposed: bool, iterations: int
+        self,
+        children: Tensor,
+        weight: Tensor,
+        bias: Tensor,
+        stride: int,
+        transposed: bool,
+        iterations: int,
+        bfloat16: bool,
     ) -> None:
         sizes = Sizes.of(children, weight, bias, stride, transposed)
         if weight.shape != sizes.weight_shape or bias.numel() != sizes.out_size:  # the kernel checks no bounds
@@ -36,14 +52,14 @@ class VectorLayerCall:
         source = _padded(children.detach().movedim((1, 2), (-2, -1)), self.sizes.size).contiguous().flatten().numpy()
         self._combine(self.packed[self.plan.margin :], source, self.plan.packing)
         self.matrices = self._by_group(weight.detach())
-        self.panels = _in_panels(self.matrices)
+        self.paired = bfloat16 and sizes.out_size % 2 == 0
         self.bands = split_evenly(self.plan.tiles, torch.get_num_threads())
 
     def forward(self, keep_votes: bool) -> tuple[Tensor, Tensor]:
         sizes = self.sizes
         out = aligned_empty(sizes.batch, *sizes.out_space, sizes.parents, sizes.components)
         kept = aligned_zeros(self.plan.kept_tiles * keep_votes, *self.plan.votes_shape)
-        arguments = out.ravel(), kept, self.packed, self.panels, self.bias, self.layout
+        arguments = out.ravel(), kept, self._voting(), self.bias, self.layout
         run_at_once(lambda band: forward_tiles(*arguments, self._scratch(), band.start, band.stop), self.bands)
         return torch.from_numpy(out).movedim((-2, -1), (1, 2)), torch.from_numpy(kept.ravel())
 
@@ -54,14 +70,15 @@ class VectorLayerCall:
         sizes, layout = self.sizes, self.layout
         given = of_out.detach().movedim((1, 2), (-2, -1)).contiguous().flatten().numpy()
         votes = kept.numpy().reshape(-1, *self.plan.votes_shape)
-        arguments = given, votes, self.packed, self.panels, _in_panels(self.matrices.mT), self.bias, layout
+        voting, back = self._backward_factors(len(votes) == 0)
+        arguments = given, votes, voting, back, self.bias, layout
         reach = int(layout.children[-1] + layout.taps.max()) + 1
 
         def work(band: range) -> Gradients:
             # Bands add to their neighbours' children too, so all but the first get a stretch of their own.
             origin, stop = layout.sources[band.start, 0], layout.sources[band.stop - 1, -1] + reach
             of_packed = aligned_zeros(for_children * (stop - origin if band.start else self.packed.size))
-            of_panels = aligned_zeros(*self.panels.shape[:2], len(layout.weight_rows), PANEL)
+            of_panels = aligned_zeros(len(layout.taps), -(-sizes.out_size // PANEL), len(layout.weight_rows), PANEL)
             gradients = Gradients(of_packed, origin, of_panels, aligned_zeros(sizes.out_size, LANES))
             backward_tiles(gradients, *arguments, self._scratch(), detach_coupling, band.start, band.stop)
             return gradients
@@ -80,6 +97,38 @@ class VectorLayerCall:
             self._from_groups(of_matrices[:, : layout.taps.shape[1], : sizes.out_size]),
             torch.from_numpy(of_bias.sum(1)),
         )
+
+    def _voting(self) -> Factors:
+        """This uses up the packed children."""
+        if self.paired:
+            self._pair_children(1, self.packed)
+        return Factors(self.packed, self._in_panels(self.matrices), self.paired, self.paired)
+
+    def _backward_factors(self, vote_again: bool) -> tuple[Factors, Factors]:
+        """Those for the votes, and those for their gradient."""
+        by_type = self.paired and self.sizes.children % 2 == 0
+        children = self.packed.copy() if self.paired and vote_again else self.packed
+        if by_type:
+            self._pair_children(self.sizes.size, children)
+        back = Factors(children, self._in_panels(self.matrices.mT), by_type, self.paired)
+        return self._voting() if vote_again else back, back
+
+    def _pair_children(self, distance: int, packed: np.ndarray) -> None:
+        planes = packed.reshape(math.prod(self.plan.packed_shape[:2]), -1)
+        parts = [planes[band.start : band.stop].ravel() for band in split_evenly(len(planes), torch.get_num_threads())]
+        run_at_once(lambda part: pair_up(part, part, distance, False), parts)
+
+    def _in_panels(self, matrices: Tensor) -> np.ndarray:
+        """(groups, depth, columns) as (groups, panels, depth, PANEL)."""
+        source = (
+            _padded(matrices, PANEL * math.ceil(matrices.shape[2] / PANEL)).unflatten(2, (-1, PANEL)).transpose(1, 2)
+        )
+        panels = aligned_empty(*source.shape)
+        torch.from_numpy(panels).copy_(source)
+        if self.paired:
+            pair_up(panels.ravel(), panels.ravel(), PANEL, True)
+            return panels.ravel()[: panels.size // 2].reshape(*panels.shape[:2], -1, PANEL)
+        return panels
 
     def _by_group(self, weight: Tensor) -> Tensor:
         """A convolution's weight as (groups, taps · size, parents · components)."""
@@ -104,16 +153,9 @@ class VectorLayerCall:
         routing = new_routing(sizes.children, sizes.parents, sizes.components, self.iterations)
         products = aligned_zeros(len(layout.unmixing), self.plan.votes_shape[1])
         voxels = aligned_zeros(LANES, routing.votes.shape[1])
-        return Scratch(
-            np.empty_like(layout.vote_rows), products, aligned_zeros(*self.plan.votes_shape), voxels, routing
-        )
+        votes, pairs = aligned_zeros(*self.plan.votes_shape), aligned_zeros(self.plan.votes_shape[1])
+        return Scratch(np.empty_like(layout.vote_rows), products, votes, voxels, pairs, routing)
 
 
 def _padded(values: Tensor, size: int) -> Tensor:
     return values if values.shape[-1] == size else F.pad(values, (0, size - values.shape[-1]))
-
-
-def _in_panels(matrices: Tensor) -> np.ndarray:
-    """(groups, depth, columns) as (groups, panels, depth, PANEL)."""
-    panels = _padded(matrices, PANEL * math.ceil(matrices.shape[2] / PANEL)).unflatten(2, (-1, PANEL))
-    return panels.transpose(1, 2).contiguous().numpy()

@@ -4,13 +4,14 @@
 their components in the lanes, and routed with voxels in the lanes.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from capsnet_monai.kernels.algebra import weighted_sum
 from capsnet_monai.kernels.dynamic_routing import Routing, route, route_backwards
 from capsnet_monai.kernels.lanes import LANES, called, compiled, inlined, moved, rows_of, square, transposed, zero
+from capsnet_monai.kernels.pairs import pair_up
 from capsnet_monai.kernels.products import PANEL, multiply
 
 
@@ -38,7 +39,17 @@ class Scratch(NamedTuple):
     products: np.ndarray  # (groups, panels · rows · PANEL)
     votes: np.ndarray  # (outputs, panels · rows · PANEL)
     voxels: np.ndarray  # (LANES, size): parents with their components in the lanes
+    pairs: np.ndarray  # (panels · rows · PANEL): a group's gradient in bfloat16
     routing: Routing
+
+
+class Factors(NamedTuple):
+    """What the votes are made of, or in the backward pass, what the votes' gradient is multiplied by."""
+
+    children: np.ndarray  # packed
+    weights: np.ndarray  # (groups, panels, depth, PANEL); transposed for the backward pass
+    paired_children: bool  # along their components for the votes, and along their types for the backward pass
+    paired_weights: bool
 
 
 class Planes(NamedTuple):
@@ -82,11 +93,12 @@ def _mix(out: np.ndarray, source: np.ndarray, matrix: np.ndarray, offsets: np.nd
 
 
 @called
-def _vote(votes: np.ndarray, packed: np.ndarray, weights: np.ndarray, layout: Layout, scratch: Scratch) -> None:
+def _vote(votes: np.ndarray, voting: Factors, layout: Layout, scratch: Scratch) -> None:
     products = scratch.products if layout.mixing.size else votes
-    for group in range(len(weights)):
-        out, left, right = rows_of(products[group], LANES), rows_of(packed, LANES), rows_of(weights[group], LANES)
-        multiply(out, layout.vote_rows, layout.vote_vectors, left, scratch.rows, layout.taps[group], right, np.False_)
+    for group in range(len(layout.groups)):
+        out, right = rows_of(products[group], LANES), rows_of(voting.weights[group], LANES)
+        tables = layout.vote_rows, layout.vote_vectors, scratch.rows, layout.taps[group]
+        multiply(out, rows_of(voting.children, LANES), right, tables, np.False_, voting.paired_weights)
     if layout.mixing.size:
         _mix(votes, products, layout.mixing, layout.groups)
 
@@ -137,8 +149,7 @@ def _copy(out: np.ndarray, source: np.ndarray, size: int) -> None:
 def forward_tiles(
     out: np.ndarray,
     kept: np.ndarray,
-    packed: np.ndarray,
-    weights: np.ndarray,
+    voting: Factors,
     bias: np.ndarray,
     layout: Layout,
     scratch: Scratch,
@@ -150,7 +161,7 @@ def forward_tiles(
     for tile in range(first, stop):
         votes = kept[tile] if kept.size else scratch.votes
         _find_rows(scratch.rows, layout, tile)
-        _vote(votes, packed, weights, layout, scratch)
+        _vote(votes, voting, layout, scratch)
         for output in range(outputs):
             for place in range(0, places, LANES):
                 _turn_votes(votes[output], place, layout, routing, np.False_)
@@ -165,14 +176,35 @@ class Gradients(NamedTuple):
     bias: np.ndarray  # (parents · components, LANES), summed afterwards
 
 
+@inlined
+def _as_factor(values: np.ndarray, paired: bool, distance: int, spare: np.ndarray) -> Any:
+    if paired:
+        pair_up(spare, values, distance, distance > 1)
+    return rows_of(spare if paired else values, LANES)
+
+
+@called
+def _vote_backwards(
+    gradients: Gradients, of_products: np.ndarray, group: int, back: Factors, layout: Layout, scratch: Scratch
+) -> None:
+    out, left = rows_of(gradients.weights[group], LANES), rows_of(back.children, LANES)
+    right = _as_factor(of_products, back.paired_children, np.intp(PANEL), scratch.pairs)
+    tables = layout.weight_rows, layout.weight_vectors, layout.padded_taps[group], scratch.rows
+    multiply(out, left, right, tables, np.True_, back.paired_children)
+    if gradients.packed.size:
+        out, right = moved(rows_of(gradients.packed, LANES), -gradients.origin), rows_of(back.weights[group], LANES)
+        left = _as_factor(of_products, back.paired_weights, np.intp(1), scratch.pairs)
+        tables = scratch.rows, layout.tap_vectors[group], layout.vote_rows, layout.vote_columns
+        multiply(out, left, right, tables, np.True_, back.paired_weights)
+
+
 @compiled
 def backward_tiles(
     gradients: Gradients,
     of_out: np.ndarray,
     kept: np.ndarray,
-    packed: np.ndarray,
-    weights: np.ndarray,
-    transposed_weights: np.ndarray,
+    voting: Factors,
+    back: Factors,
     bias: np.ndarray,
     layout: Layout,
     scratch: Scratch,
@@ -183,13 +215,11 @@ def backward_tiles(
     """Add to the gradients what those tiles contribute. Votes that were not kept are computed again."""
     routing, (_, outputs, places) = scratch.routing, layout.targets.shape
     of_products = scratch.products if layout.mixing.size else scratch.votes
-    source = rows_of(packed, LANES)
-    of_source = moved(rows_of(gradients.packed, LANES), -gradients.origin)
     for tile in range(first, stop):
         votes = kept[tile] if kept.size else scratch.votes
         _find_rows(scratch.rows, layout, tile)
         if not kept.size:
-            _vote(votes, packed, weights, layout, scratch)
+            _vote(votes, voting, layout, scratch)
         for output in range(outputs):
             for place in range(0, places, LANES):
                 _turn_votes(votes[output], place, layout, routing, np.False_)
@@ -199,10 +229,5 @@ def backward_tiles(
                 _turn_votes(scratch.votes[output], place, layout, routing, np.True_)
         if layout.mixing.size:
             _mix(of_products, scratch.votes, layout.unmixing, layout.groups)
-        for group in range(len(weights)):
-            given, of_weights = rows_of(of_products[group], LANES), rows_of(gradients.weights[group], LANES)
-            taps = layout.padded_taps[group]
-            multiply(of_weights, layout.weight_rows, layout.weight_vectors, source, taps, scratch.rows, given, np.True_)
-            if gradients.packed.size:
-                right, taps = rows_of(transposed_weights[group], LANES), layout.tap_vectors[group]
-                multiply(of_source, scratch.rows, taps, given, layout.vote_rows, layout.vote_columns, right, np.True_)
+        for group in range(len(layout.groups)):
+            _vote_backwards(gradients, of_products[group], group, back, layout, scratch)

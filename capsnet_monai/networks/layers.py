@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from capsnet_monai.kernels.vector import fused_vector_layer
 from capsnet_monai.networks.checks import check_capsules, check_joinable, require_counts, require_spatial_dims
-from capsnet_monai.networks.paths import convolve_safely, kernel_applies
+from capsnet_monai.networks.paths import convolve_safely, kernel_applies, kernel_takes_bfloat16
 from capsnet_monai.networks.routing import dynamic_routing, squash
 
 STORED_VOTE_STD = 0.05
@@ -148,8 +148,9 @@ class ConvCapsules(nn.Module):
         if iterations == 1:
             stored = [reduce(add, (one for part in stored for one in _each_type(part)))]
         children = (torch.cat(stored, -2) if len(stored) > 1 else stored[0]).movedim((-2, -1), (1, 2))
-        settings = self.stride, isinstance(self, TransposedConvCapsules), iterations, self.detach_coupling
-        return fused_vector_layer(children, cast(Tensor, self.vote.weight) * self.gain, self.bias, *settings)
+        settings = self.stride, isinstance(self, TransposedConvCapsules), iterations, kernel_takes_bfloat16()
+        weight = cast(Tensor, self.vote.weight) * self.gain
+        return fused_vector_layer(children, weight, self.bias, *settings, self.detach_coupling)
 
     def extra_repr(self) -> str:
         return (

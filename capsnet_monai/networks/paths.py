@@ -21,6 +21,19 @@ def kernel_applies(children: Tensor, *parameters: Tensor) -> bool:
     )
 
 
+@torch.compiler.assume_constant_result
+def has_native_bfloat16() -> bool:
+    """Elsewhere it is emulated, which is slower than float32."""
+    from capsnet_monai.kernels.width import HAS_BFLOAT16  # imports numba
+
+    return HAS_BFLOAT16
+
+
+def kernel_takes_bfloat16() -> bool:
+    wanted = torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu") == torch.bfloat16
+    return wanted and has_native_bfloat16()
+
+
 def convolve_safely(convolution: Callable[[Tensor], Tensor], planes: Tensor, kernel_size: int) -> Tensor:
     """Leave autocast if a side is shorter than the kernel: some CPUs then get the weights' bfloat16 gradient wrong."""
     if planes.is_cpu and torch.is_autocast_enabled("cpu") and min(planes.shape[2:]) < kernel_size:

@@ -5,14 +5,16 @@ import random
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import numpy as np
 import pytest
 import torch
 
 from capsnet_monai.kernels import vector_plan
+from capsnet_monai.kernels.width import HAS_BFLOAT16, LANES
 from capsnet_monai.kernels.winograd import POINTS, winograd
-from capsnet_monai.networks import CapsNet3D, ConvCapsules, TransposedConvCapsules
+from capsnet_monai.networks import CapsNet3D, ConvCapsules, TransposedConvCapsules, layers
 from tests.kernels.comparing import assert_matches_the_plain_path, values_and_gradients
 
 FILTERS = [(ConvCapsules, *sizes) for sizes in [(1, 1), (3, 1), (5, 1), (7, 1), (1, 2), (3, 2), (5, 2), (3, 4)]] + [
@@ -53,16 +55,46 @@ def test_votes_that_are_computed_again_give_the_same_gradients(seed, never_keep_
     assert_matches_the_plain_path(layer, children)
 
 
+def errors_in_bfloat16(seed):
+    """Relative, for the values and each gradient. On any CPU: the kernel emulates an instruction that is missing."""
+    layer, children = random_case(seed)
+    children /= 4  # routing on long votes magnifies any rounding
+    exact = values_and_gradients(layer, children)
+    with mock.patch.object(layers, "kernel_takes_bfloat16", lambda: True):
+        rounded = values_and_gradients(layer, children)
+    return [float((ours - expected).norm() / expected.norm()) for ours, expected in zip(rounded, exact, strict=True)]
+
+
+@pytest.mark.parametrize("seed", range(56))
+def test_bfloat16_costs_little_accuracy(seed, threads):
+    threads(1 + seed % 3)
+    assert max(errors_in_bfloat16(seed)) < 0.1
+
+
+@pytest.mark.parametrize("seed", range(14))
+def test_bfloat16_with_votes_that_are_computed_again(seed, never_keep_votes):
+    assert max(errors_in_bfloat16(seed)) < 0.1
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)
+def test_autocast_rounds_only_to_bfloat16_and_only_where_the_cpu_has_it(dtype):
+    layer, children = ConvCapsules(2, 2, 8, 4, 8, 3), torch.randn(1, 2, 8, 9, 9)
+    with torch.autocast("cpu", dtype):
+        ours = layer(children)
+    assert torch.equal(ours, layer(children)) != (dtype == torch.bfloat16 and HAS_BFLOAT16)
+
+
 @pytest.mark.slow
-def test_vectors_as_wide_as_those_of_avx512_give_the_same(tmp_path):
-    script = """
+def test_the_other_width_of_vectors_gives_the_same(tmp_path):
+    script = f"""
 import capsnet_monai.kernels.width as width
-width.LANES = 16
+width.LANES, width.HAS_BFLOAT16 = {24 - LANES}, False
 from capsnet_monai.kernels.products import PANEL
-from tests.kernels.test_vector import assert_matches_the_plain_path, random_case
-assert PANEL == 32
+from tests.kernels.test_vector import assert_matches_the_plain_path, errors_in_bfloat16, random_case
+assert PANEL != {2 * LANES}
 for seed in range(28):
     assert_matches_the_plain_path(*random_case(seed))
+assert 1e-3 < max(max(errors_in_bfloat16(seed)) for seed in range(28)) < 0.1
 """
     subprocess.run([sys.executable, "-c", script], env={**os.environ, "NUMBA_CACHE_DIR": str(tmp_path)}, check=True)
 
@@ -147,7 +179,7 @@ def test_torch_func_takes_the_plain_path():
 @pytest.mark.parametrize("keep_votes", [False, True])
 def test_torch_accepts_the_operator(keep_votes):
     layer, children = ConvCapsules(2, 2, 5, 3, 4, 3), torch.randn(1, 2, 5, 6, 7, requires_grad=True)
-    arguments = children, layer.vote.weight, layer.bias, 1, False, 3, False, keep_votes
+    arguments = children, layer.vote.weight, layer.bias, 1, False, 3, False, False, keep_votes
     assert set(torch.library.opcheck(torch.ops.capsnet_monai.vector_layer.default, arguments).values()) == {"SUCCESS"}
 
 
