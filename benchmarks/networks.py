@@ -24,7 +24,7 @@ NETWORKS = {
     "Their paper's U-Net": ("chest", ["paper", "paper_unet"], (128, 128), PLAIN),
     "Shipped chest capsules": ("chest", [], (128, 128), BOTH),
 }
-TENFOLD = {2: (2.5, 4), 3: (2, 2, 2.5)}
+TENFOLD = {2: (2.5, 4), 3: (2.5, 2, 2)}
 MEMORY_MIB = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**20
 
 

@@ -20,12 +20,13 @@ class BrainModel(ModelDescription):
         spacing: the voxel size in mm at which the network sees a scan.
         find_brain: whether the brain finder prepares each scan. If not, a scan must be skull-stripped and upright.
         in_pieces: the structures that may have several separate pieces, such as one label for both sides.
+        crops: whether it takes crops around the structures in the place of scans. Their middle is the boxes' origin.
     """
 
     task = "brain"
     networks = VECTOR_NETWORKS | LOGIT_NETWORKS
-    keys = ("architecture", "boxes", "labels", "spacing", "find_brain", "in_pieces")
-    defaults = MappingProxyType({"find_brain": False, "in_pieces": []})
+    keys = ("architecture", "boxes", "labels", "spacing", "find_brain", "in_pieces", "crops")
+    defaults = MappingProxyType({"find_brain": False, "in_pieces": [], "crops": False})
 
     def __init__(
         self,
@@ -35,13 +36,16 @@ class BrainModel(ModelDescription):
         spacing: float = 1.0,
         find_brain: bool = False,
         in_pieces: Sequence[str] = (),
+        crops: bool = False,
     ) -> None:
         super().__init__(architecture, labels)
         self.boxes = [Box(**box) for box in boxes]
         self.spacing = float(spacing)
-        self.find_brain, self.in_pieces = find_brain, list(in_pieces)
+        self.find_brain, self.in_pieces, self.crops = find_brain, list(in_pieces), crops
         if not isinstance(find_brain, bool):
             raise InputError(f"find_brain is true or false, got {find_brain!r}")
+        if not isinstance(crops, bool) or (crops and find_brain):
+            raise InputError(f"crops is false, or true with find_brain false, got {crops!r}")
         if "brain" in self.labels:
             raise InputError("no structure can be named brain, since brain_mm3 is the whole brain's volume")
         if not set(self.in_pieces) <= set(self.labels):

@@ -1,8 +1,10 @@
 """Dictionary transforms that the bundles' configs chain together."""
 
 from capsnet_monai.transforms.brain.alignment import AlignBraind
+from capsnet_monai.transforms.brain.atrophy import RandElasticAtrophyd
 from capsnet_monai.transforms.brain.bias import CorrectBiasd, StripSkulld
 from capsnet_monai.transforms.brain.box_crop import RandBoxCropd
+from capsnet_monai.transforms.brain.crops import NormalizeCropd
 from capsnet_monai.transforms.brain.elastic import QuickRand3DElasticd
 from capsnet_monai.transforms.brain.finding import FindBraind
 from capsnet_monai.transforms.brain.head_views import FrameHeadd, RandHeadViewd
@@ -46,10 +48,12 @@ __all__ = [
     "MapLabelsd",
     "MeasureAreasd",
     "MeasureVolumesd",
+    "NormalizeCropd",
     "NormalizeRadiographd",
     "NormalizeStrippedBraind",
     "QuickRand3DElasticd",
     "RandBoxCropd",
+    "RandElasticAtrophyd",
     "RandHeadViewd",
     "RandLungOpacitiesd",
     "RandThickSlicesd",

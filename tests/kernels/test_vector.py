@@ -60,7 +60,7 @@ def errors_in_bfloat16(seed):
     layer, children = random_case(seed)
     children /= 4  # routing on long votes magnifies any rounding
     exact = values_and_gradients(layer, children)
-    with mock.patch.object(layers, "kernel_takes_bfloat16", lambda: True):
+    with mock.patch.object(layers, "kernel_takes_bfloat16", return_value=True):
         rounded = values_and_gradients(layer, children)
     return [float((ours - expected).norm() / expected.norm()) for ours, expected in zip(rounded, exact, strict=True)]
 

@@ -21,14 +21,18 @@ class QuickRand3DElasticd(Rand3DElasticd):
         elastic.randomize(size)
         grid: Any = create_grid(size, backend="torch")
         if self._do_transform:
-            grid[:3] += elastic.magnitude * _smooth(torch.as_tensor(elastic.rand_offset), elastic.sigma)
-            grid = elastic.rand_affine_grid(grid=grid)
+            grid[:3] += elastic.magnitude * smooth(torch.as_tensor(elastic.rand_offset), elastic.sigma)
+            grid = self.deform_further(elastic.rand_affine_grid(grid=grid), case[self.first_key(case)])
         for key, mode, padding_mode in self.key_iterator(case, self.mode, self.padding_mode):
             case[key] = elastic.resampler(case[key], grid, mode=mode, padding_mode=padding_mode)
         return case
 
+    def deform_further(self, grid: Any, image: Tensor) -> Any:
+        """For subclasses, so that they resample only once. The grid counts voxels from the image's middle."""
+        return grid
 
-def _smooth(field: Tensor, sigma: float) -> Tensor:
+
+def smooth(field: Tensor, sigma: float) -> Tensor:
     """Along each axis, a Gaussian filter is a product with a band matrix."""
     kernel = gaussian_1d(torch.tensor(sigma, dtype=torch.float32), truncated=3.0)
     for side in field.shape[1:]:

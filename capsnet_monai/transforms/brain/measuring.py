@@ -28,7 +28,9 @@ class MeasureVolumesd(Transform):
         volumes = [int(counts[value]) * voxel_mm3(data["pred"]) for value in self.model.labels.values()]
         volumes.append(data["image"].meta["brain_mm3"])
         measured = {
-            column: round(volume, 1) for column, volume in zip(volume_columns(self.model), volumes, strict=True)
+            column: round(volume, 1)
+            for column, volume in zip(volume_columns(self.model), volumes, strict=True)
+            if volume is not None
         }
         return {**data, "result": {**data.get("result", {}), **measured}}
 
@@ -55,7 +57,8 @@ class CheckVolumesd(Transform):
         self.model, self.plausible_ml, self.max_voxel_mm, self.limits = model, plausible_ml, max_voxel_mm, limits or {}
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
-        volumes = {name: data["result"][f"{name}_mm3"] / 1000 for name in (*self.model.labels, "brain")}
+        names = self.model.labels if self.model.crops else (*self.model.labels, "brain")
+        volumes = {name: data["result"][f"{name}_mm3"] / 1000 for name in names}
         doubts, signs = [], {}
         side = float(data["pred"].pixdim.max())
         if side > self.max_voxel_mm + 0.01:

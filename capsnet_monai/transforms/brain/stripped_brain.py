@@ -69,12 +69,14 @@ class NormalizeStrippedBraind(MapTransform):
         normalized = MetaTensor(torch.from_numpy(voxels.clip(0, BRIGHTEST))[None]).copy_meta_from(image)
         profiles = [brain.sum(others) for others in ((1, 2), (0, 2), (0, 1))]
         centre = np.array([profile @ np.arange(len(profile)) / count for profile in profiles])
-        normalized.meta["brain_frame"] = from_matvec(np.eye(3), _nearest_voxel(centre, image.affine.numpy()))
+        normalized.meta["brain_frame"] = frame_near(centre, image.affine.numpy())
         normalized.meta["brain_mm3"] = brain_mm3
         return normalized
 
 
-def _nearest_voxel(centre: np.ndarray, affine: np.ndarray) -> np.ndarray:
+def frame_near(centre: np.ndarray, affine: np.ndarray) -> np.ndarray:
+    """The scanner's axes, at the voxel that is nearest to those indices."""
     # A tie rounds to the right, front or top, so that every voxel order gives the same place.
     direction = io_orientation(affine)[:, 1]
-    return np.asarray(apply_affine(affine, direction * np.floor(direction * centre + 0.5 + 1e-6)))
+    nearest = direction * np.floor(direction * centre + 0.5 + 1e-6)
+    return np.asarray(from_matvec(np.eye(3), apply_affine(affine, nearest)))
