@@ -25,6 +25,7 @@ class PrimaryMatrixCapsules(nn.Module):
     """Turn an image into matrix capsules, whose poses are the identity.
 
     A convolution with ReLU gives each type an appearance, which is multiplied by that type's own matrix and squashed.
+    With a ``depth`` above 1, further convolutions with ReLU and a kernel of 3 follow the first.
     """
 
     def __init__(
@@ -36,10 +37,12 @@ class PrimaryMatrixCapsules(nn.Module):
         pose_shape: Sequence[int] = (4, 4),
         appearance_shape: Sequence[int] = (5, 5),
         stride: int = 1,
+        depth: int = 1,
     ) -> None:
         super().__init__()
         _check_shapes(spatial_dims, pose_shape, appearance_shape)
         require_counts(in_channels=in_channels, out_types=out_types, kernel_size=kernel_size, stride=stride)
+        require_counts(depth=depth)
         if kernel_size % 2 == 0:
             raise ValueError(f"The first convolution's kernel must be odd, got {kernel_size}.")
         self.spatial_dims, self.in_channels = spatial_dims, in_channels
@@ -48,6 +51,10 @@ class PrimaryMatrixCapsules(nn.Module):
         channels = math.prod(self.appearance_shape)
         self.stem = Conv[Conv.CONV, spatial_dims](in_channels, channels, kernel_size, stride, kernel_size // 2)
         self.appearance = nn.Parameter(MATRIX_STD * torch.randn(out_types, appearance_shape[1], appearance_shape[1]))
+        self.deep_stem = nn.ModuleList()
+        for _ in range(depth - 1):
+            self.deep_stem.append(convolution := Conv[Conv.CONV, spatial_dims](channels, channels, 3, padding=1))
+            nn.init.kaiming_normal_(convolution.weight, nonlinearity="relu")
 
     def forward(self, image: Tensor) -> Tensor:
         return self.primary_capsules(image)
@@ -57,6 +64,11 @@ class PrimaryMatrixCapsules(nn.Module):
             planes = self.stem(image)
         else:
             planes = convolve_safely(self.stem, image, self.stem.kernel_size[0])
+        for convolution in self.deep_stem:
+            if torch.jit.is_scripting():
+                planes = convolution(planes.relu())
+            else:
+                planes = convolve_safely(convolution, planes.relu(), 3)
         features = planes.relu().flatten(2).unflatten(1, self.appearance_shape)
         appearance = squash((self.appearance.mT.unsqueeze(1) @ features).flatten(2, 3))
         identity = torch.eye(self.pose_shape[0], self.pose_shape[1], dtype=appearance.dtype, device=image.device)

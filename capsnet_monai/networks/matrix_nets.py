@@ -55,6 +55,7 @@ class MatwoCapsNet(PrimaryMatrixCapsules):
         pose_shape, appearance_shape, routing, regroup, fused: see :class:`MatrixCapsules`.
         stem_stride: above 1, all capsules lie on a grid that is so much coarser, and the scores are interpolated.
         matrix_std: of the matrices' random start. The authors' program has 0.01.
+        stem_depth: the number of plain convolutions before the first capsules. Each after the first has a kernel of 3.
 
     Example::
 
@@ -77,11 +78,11 @@ class MatwoCapsNet(PrimaryMatrixCapsules):
         fused: bool = True,
         stem_stride: int = 1,
         matrix_std: float = MATRIX_STD,
+        stem_depth: int = 1,
     ) -> None:
         require_counts(out_channels=out_channels, primary_types=primary_types, out_iterations=out_iterations)
-        super().__init__(
-            spatial_dims, in_channels, primary_types, stem_kernel_size, pose_shape, appearance_shape, stem_stride
-        )
+        stem = stem_kernel_size, pose_shape, appearance_shape, stem_stride, stem_depth
+        super().__init__(spatial_dims, in_channels, primary_types, *stem)
         self.stem_stride = stem_stride
         self.out_channels, self.pose_size = out_channels, pose_shape[0] * pose_shape[1]
         capsules = pose_shape, appearance_shape, routing, regroup, fused
@@ -151,6 +152,7 @@ class MatVecCapsNet(MatwoCapsNet):
         fused: bool = True,
         stem_stride: int = 1,
         matrix_std: float = MATRIX_STD,
+        stem_depth: int = 1,
     ) -> None:
         super().__init__(
             spatial_dims,
@@ -167,4 +169,5 @@ class MatVecCapsNet(MatwoCapsNet):
             fused,
             stem_stride,
             matrix_std,
+            stem_depth,
         )

@@ -31,7 +31,7 @@ NETWORKS = {
     "SegCaps 3D": partial(SegCaps, 3, **VECTORS, balanced=True),
     "VectorCapsNet": partial(VectorCapsNet, 2, **VECTORS, balanced=True),
     "Matwo 2D": partial(MatwoCapsNet, 2, **MATWO),
-    "Matwo 2D, strided stem": partial(MatwoCapsNet, 2, **MATWO, stem_stride=2),
+    "Matwo 2D, deep strided stem": partial(MatwoCapsNet, 2, **MATWO, stem_stride=2, stem_depth=3),
     "Matwo 3D": partial(MatwoCapsNet, 3, **MATWO, regroup=False),
     "MatVec, dual": partial(MatVecCapsNet, 2, **MATRICES),
     "MatVec, dynamic": partial(MatVecCapsNet, 2, **MATRICES, routing="dynamic"),

@@ -40,6 +40,13 @@ def test_primary_capsules_have_identity_poses_and_squashed_appearances():
     torch.testing.assert_close(capsule[16:], appearance * appearance.norm() / (1 + appearance.norm() ** 2))
 
 
+@pytest.mark.parametrize(("depth", "side"), [(1, 5), (3, 9)])
+def test_each_further_convolution_widens_a_primary_capsules_view(depth, side):
+    image = torch.randn(1, 1, 13, 13, requires_grad=True)
+    PrimaryMatrixCapsules(2, 1, 3, depth=depth)(image)[..., 6, 6].sum().backward()
+    assert image.grad.count_nonzero() == side**2
+
+
 @pytest.mark.parametrize(
     ("build", "message"),
     [
