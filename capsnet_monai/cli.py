@@ -51,6 +51,10 @@ def _act(task: str, action: str, settings: dict[str, Any]) -> None:
         from capsnet_monai.label_app import install_bundles
 
         install_bundles(tasks=tasks, **settings)
+    elif action == "study":
+        from capsnet_monai.studies.study import run_study
+
+        run_study(**settings)
     else:
         from capsnet_monai.processes import launched
         from capsnet_monai.workflows import load_workflow, run_workflow

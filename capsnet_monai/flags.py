@@ -12,6 +12,7 @@ TASKS = list(BUNDLES)
 PRESETS = ["freesurfer", "neuromorphometrics"]
 TABLE = "NAME=VALUE,..."
 DATA_HELP = "a Decathlon list, a folder with images/ and labels/, a FreeSurfer subjects folder, or JSRT with SCR"
+DEVICE_HELP = "such as cpu or cuda:1 (default: a CUDA GPU if there is one)"
 WEIGHTS_HELP = "a model.pt, with its model.json beside it, in place of the shipped weights"
 
 
@@ -53,6 +54,7 @@ def build_parser() -> argparse.ArgumentParser:
     evaluate.set_defaults(action="evaluate")
 
     _add_boxes(commands)
+    _add_study(commands)
     _add_bundle_commands(commands)
     return parser
 
@@ -78,6 +80,31 @@ def _add_boxes(commands: Any) -> None:
         help="take the scans as stripped and upright, as for other contrasts than T1",
     )
     boxes.set_defaults(task="brain", action="boxes")
+
+
+def _add_study(commands: Any) -> None:
+    study = _add_parser(commands, "study", "Train the runs of a plan that are not done, and compare them.")
+    study.add_argument("plan_path", metavar="PLAN", type=Path, help="a JSON file of overlays, runs and comparisons")
+    study.add_argument(
+        "--out", metavar="DIR", dest="output_dir", type=Path, required=True, help="for results, tables and plots"
+    )
+    study.add_argument(
+        "--runs", metavar="DIR", dest="runs_dir", type=Path, help="for weights and masks (default: training/ in --out)"
+    )
+    for task in TASKS:
+        study.add_argument(
+            f"--{task}-data", metavar="LIST", type=Path, help=f"with training and test cases, or no {task} run trains"
+        )
+    study.add_argument(
+        "--labels", dest="label_preset", metavar="PRESET", type=_preset, help="brain: as for the command train"
+    )
+    study.add_argument("--training-fold", type=int, choices=[1, 2], default=1, help="chest: as for the command train")
+    study.add_argument(
+        "--only", metavar="NAME", action="append", default=[], help="train this comparison or run; may be repeated"
+    )
+    study.add_argument("--page", metavar="FILE", type=Path, help="a Markdown page whose included tables to renew")
+    study.add_argument("--device", help=DEVICE_HELP)
+    study.set_defaults(task=None, action="study")
 
 
 def _add_bundle_commands(commands: Any) -> None:
@@ -110,7 +137,7 @@ def _add_command(
     command = _add_parser(commands, name, summary)
     command.add_argument("--out", metavar="DIR", dest="output_dir", type=Path, required=True, help=out_help)
     command.add_argument("--weights", metavar="FILE", type=Path, help=weights_help)
-    command.add_argument("--device", help="such as cpu or cuda:1 (default: a CUDA GPU if there is one)")
+    command.add_argument("--device", help=DEVICE_HELP)
     command.add_argument("--bfloat16", action="store_true", default=None, help="run the network in mixed precision")
     command.add_argument("--compile", action="store_true", default=None, help="run the network through torch.compile")
     return command
@@ -132,7 +159,7 @@ def _add_labelled_data(command: argparse.ArgumentParser, overlay_help: str) -> N
         "--labels",
         dest="label_preset",
         metavar="PRESET",
-        type=lambda text: text if text in PRESETS else _table(text),
+        type=_preset,
         help=f"the values in the label files: {TABLE} or, for the brain, {' or '.join(PRESETS)} "
         "(default: those of this program's masks)",
     )
@@ -150,6 +177,10 @@ def _add_labelled_data(command: argparse.ArgumentParser, overlay_help: str) -> N
         default=[],
         help=f"{overlay_help}; may be repeated",
     )
+
+
+def _preset(text: str) -> str | dict[str, int]:
+    return text if text in PRESETS else _table(text)
 
 
 def _table(text: str) -> dict[str, int]:

@@ -1,13 +1,13 @@
-"""Means with confidence intervals."""
+"""Means with confidence intervals, and t-tests."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import stdtr, stdtrit
 
 
-def mean_with_interval(values: Sequence[float], subjects: Sequence[str]) -> dict[str, float]:
+def mean_with_interval(values: Sequence[float] | np.ndarray, subjects: Sequence[str]) -> dict[str, float]:
     """The ``mean`` over the ``cases`` that are not NaN, and its 95% interval.
 
     Scans of one subject are not independent, so the standard error is clustered by subject. With one scan each, this is
@@ -29,3 +29,11 @@ def mean_with_interval(values: Sequence[float], subjects: Sequence[str]) -> dict
         "cases": numbers.size,
         "subjects": len(names),
     }
+
+
+def p_value(estimate: Mapping[str, float]) -> float:
+    """Two-sided, against a mean of 0, from a result of :func:`mean_with_interval`. On differences, it is paired."""
+    freedom, reach = estimate["subjects"] - 1, estimate["ci95_high"] - estimate["mean"]
+    if not reach > 0:
+        return math.nan
+    return float(2 * stdtr(freedom, -abs(estimate["mean"]) / reach * stdtrit(freedom, 0.975)))

@@ -1,0 +1,1 @@
+"""Train and compare a declared list of models."""

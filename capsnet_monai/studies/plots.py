@@ -1,0 +1,55 @@
+"""A comparison's picture: the test Dice, and the validation Dice against steps and against time."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from capsnet_monai.files import replacing
+from capsnet_monai.studies.comparing import Results, Row, curve_names
+from capsnet_monai.studies.plans import Comparison
+
+LINE_STYLES = ("-", "--", ":", "-.")
+
+
+def plot_comparison(path: Path, comparison: Comparison, rows: Sequence[Row], results: Results) -> None:
+    colours = {model: f"C{index}" for index, model in enumerate(dict.fromkeys(row["model"] for row in rows))}
+    with matplotlib.rc_context({"text.parse_math": False, "axes.grid": True, "grid.alpha": 0.3}):
+        figure = Figure(figsize=(12, 3.6), layout="constrained")
+        tests, by_step, by_time = figure.subplots(1, 3)
+        _plot_tests(tests, rows, colours)
+        _plot_curves(by_step, by_time, comparison, results, colours)
+        with replacing(path) as partial:
+            figure.savefig(partial, dpi=90, metadata={"Software": None})
+
+
+def _plot_tests(axes: Axes, rows: Sequence[Row], colours: Mapping[str, str]) -> None:
+    keys = [key for key in ("condition", "structure") if len({row[key] for row in rows}) > 1] or ["structure"]
+    names = [", ".join(row[key] for key in keys) for row in rows]
+    groups = list(dict.fromkeys(names))
+    for name, row in zip(names, rows, strict=True):
+        place = groups.index(name) + 0.6 * ((list(colours).index(row["model"]) + 0.5) / len(colours) - 0.5)
+        axes.errorbar(row["mean"], place, xerr=row["ci95_high"] - row["mean"], fmt="o", color=colours[row["model"]])
+    axes.set_yticks(range(len(groups)), groups)
+    axes.set(xlabel="Test Dice, with its 95% interval", ylim=(len(groups) - 0.5, -0.5))
+
+
+def _plot_curves(
+    by_step: Axes, by_time: Axes, comparison: Comparison, results: Results, colours: Mapping[str, str]
+) -> None:
+    models = {run: model for _, model, run, _ in reversed(comparison.entries())}
+    drawn: list[str] = []
+    for run, name in curve_names(comparison).items():
+        colour, style = colours[models[run]], LINE_STYLES[drawn.count(models[run]) % len(LINE_STYLES)]
+        drawn.append(models[run])
+        for index, result in enumerate(results[run]):
+            steps, dice = np.reshape(result.curve, (-1, 2)).T
+            by_step.plot(steps, 100 * dice, style, color=colour, linewidth=1, label=None if index else name)
+            by_time.plot(steps * result.step_seconds / 60, 100 * dice, style, color=colour, linewidth=1)
+    by_time.sharey(by_step)
+    by_step.set(xlabel="Steps", ylabel="Validation Dice, a line for each seed")
+    by_time.set(xlabel="Minutes of training")
+    by_step.legend(loc="lower right", fontsize="small")

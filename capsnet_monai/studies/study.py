@@ -1,0 +1,82 @@
+"""Run what a plan still lacks, and write its tables and plots."""
+
+import sys
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from capsnet_monai.console import tell
+from capsnet_monai.data import find_labelled_cases
+from capsnet_monai.errors import InputError
+from capsnet_monai.files import write_text
+from capsnet_monai.reporting.tables import write_table
+from capsnet_monai.studies.comparing import compare, curve_names
+from capsnet_monai.studies.pages import curve_table, dice_table, fill_page
+from capsnet_monai.studies.plans import Plan
+from capsnet_monai.studies.results import Result, result_path
+from capsnet_monai.studies.running import Trial
+
+
+def run_study(
+    plan_path: Path,
+    output_dir: Path,
+    runs_dir: Path | None = None,
+    brain_data: Path | None = None,
+    chest_data: Path | None = None,
+    label_preset: str | dict[str, int] | None = None,
+    training_fold: int = 1,
+    only: Sequence[str] = (),
+    page: Path | None = None,
+    device: str | None = None,
+) -> None:
+    """The arguments are the flags of ``capsnet-monai study``. A task without data trains nothing."""
+    if find_spec("matplotlib") is None:
+        raise InputError("study needs matplotlib: pip install matplotlib")
+    plan = Plan.read(plan_path)
+    tasks: dict[str, dict[str, Any]] = {
+        "brain": {"dataset_dir": brain_data, "label_preset": label_preset, "device": device},
+        "chest": {"dataset_dir": chest_data, "training_fold": training_fold, "device": device},
+    }
+    for task, settings in tasks.items():
+        _require_unseen_test_cases(settings["dataset_dir"], task, training_fold)
+    trials = [
+        Trial(plan, name, seed, tasks[plan.runs[name].task], output_dir, runs_dir or output_dir / "training")
+        for name in plan.select(only)
+        for seed in plan.runs[name].seeds
+        if tasks[plan.runs[name].task]["dataset_dir"]
+    ]
+    for trial in [trial for trial in trials if not trial.is_done()]:
+        trial.finish()
+    for name in plan.comparisons:
+        _write_comparison(plan, name, output_dir)
+    if page:
+        fill_page(page, output_dir)
+
+
+def _require_unseen_test_cases(source: Path | None, task: str, training_fold: int) -> None:
+    training, test = (
+        {case["image"] for case in find_labelled_cases(source, task, section, training_fold)}
+        for section in ("training", "test")
+    )
+    if training & test:
+        raise InputError(f'{source}: a study needs a list whose "test" cases are not among its "training" cases')
+
+
+def _write_comparison(plan: Plan, name: str, output_dir: Path) -> None:
+    from capsnet_monai.studies.plots import plot_comparison  # matplotlib is an extra
+
+    comparison = plan.comparisons[name]
+    paths = {
+        run: [result_path(output_dir, run, seed) for seed in plan.runs[run].seeds] for run in comparison.run_names()
+    }
+    if waiting := [run for run, seeds in paths.items() if not all(path.exists() for path in seeds)]:
+        tell(f"{name}: waits for {', '.join(waiting)}", sys.stdout)
+        return
+    results = {run: [Result.read(path) for path in seeds] for run, seeds in paths.items()}
+    rows = compare(comparison, results)
+    write_table(output_dir / f"{name}.csv", list(dict.fromkeys(key for row in rows for key in row)), rows)
+    write_text(output_dir / f"{name}.md", dice_table(rows))
+    write_text(output_dir / f"{name}.curves.md", curve_table(curve_names(comparison), results))
+    plot_comparison(output_dir / f"{name}.png", comparison, rows, results)
+    tell(f"{name}: {output_dir / name}.md", sys.stdout)
