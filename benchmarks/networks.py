@@ -28,12 +28,17 @@ TENFOLD = {2: (2.5, 4), 3: (2.5, 2, 2)}
 MEMORY_MIB = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**20
 
 
-def measure(name: str, fused: bool, device: str, bfloat16: bool, tenfold: bool) -> tuple[float, float, float]:
-    """Seconds for inference and for a forward and backward pass, and the peak in MiB of the process or the GPU."""
-    task, overlays, size, _ = NETWORKS[name]
-    network = build_network(load_workflow(task, "train", {}, overlays).parser.get_parsed_content("model")).to(device)
+def build(name: str, fused: bool) -> torch.nn.Module:
+    task, overlays, *_ = NETWORKS[name]
+    network = build_network(load_workflow(task, "train", {}, overlays).parser.get_parsed_content("model"))
     for layer in network.modules():
         layer.fused = fused
+    return network
+
+
+def measure(name: str, fused: bool, device: str, bfloat16: bool, tenfold: bool) -> tuple[float, float, float]:
+    """Seconds for inference and for a forward and backward pass, and the peak in MiB of the process or the GPU."""
+    size, network = NETWORKS[name][2], build(name, fused).to(device)
     on_gpu = torch.device(device).type == "cuda"
 
     def step(image: torch.Tensor, training: bool) -> None:
