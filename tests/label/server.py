@@ -54,6 +54,8 @@ class Server:
         self.environment = os.environ | {
             "no_proxy": "127.0.0.1",
             "MONAI_LABEL_SESSION_PATH": str(folder / "sessions"),
+            # Label's file watcher edits the datastore without a lock, so a quick series of deletions can get lost.
+            "MONAI_LABEL_DATASTORE_AUTO_RELOAD": "false",
             "PET_LOCAL_ADDR": "127.0.0.1",
             "GLOO_SOCKET_IFNAME": "lo",
         }
@@ -141,7 +143,7 @@ class Server:
     def remove_cases(self):
         for name in self.ask("GET", "datastore/?output=all")["objects"]:
             self.ask("DELETE", f"datastore/image?id={name}")
-        wait_until(lambda: self.ask("GET", "datastore/?output=stats")["total"] == 0)
+        assert self.ask("GET", "datastore/?output=stats")["total"] == 0, self.last_words()
 
     def reset(self):
         self.remove_cases()
