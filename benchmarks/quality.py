@@ -4,9 +4,11 @@
 
 Each case is corrupted in rising steps until its mask is bad, and that step is kept. A mask is bad if a structure
 agrees with the clean scan's mask below Dice 0.70 (0.50 for the third ventricle, 0.85 in a radiograph).
+Each kept mask gets a line with its signs, from which the limits for new weights are set on the training section.
 """
 
 import argparse
+import json
 import logging
 import tempfile
 from pathlib import Path
@@ -44,7 +46,7 @@ class Pipeline:
         return Scan(image[0].numpy(), None, image.affine.numpy() if self.task == "brain" else None)
 
     def segment(self, scan):
-        """The mask and the result."""
+        """The mask, and the result with the signs' values."""
         path = self.folder / ("scan.tif" if scan.affine is None else "scan.nii")
         if scan.affine is None:
             Image.fromarray(scan.voxels.T.astype(np.float32)).save(path)
@@ -60,7 +62,8 @@ class Pipeline:
             if not isinstance(find_cause(error), InputError):
                 raise
             return np.zeros(scan.voxels.shape), {"status": "failed", "message": str(find_cause(error))}
-        return case["pred"].numpy().reshape(scan.voxels.shape), case["result"]
+        signs = {name: round(float(sign.value), 4) for name, sign in case["signs"].items()}
+        return case["pred"].numpy().reshape(scan.voxels.shape), {**case["result"], "signs": signs}
 
     def is_bad(self, mask, spoiled):
         for name, value in self.labels.items():
@@ -92,6 +95,7 @@ def main():
     parser.add_argument("section", choices=["training", "validation", "test"])
     parser.add_argument("lists", nargs="+", type=Path)
     parser.add_argument("--weights", type=Path)
+    parser.add_argument("--clean", action="store_true", help="corrupt nothing")
     arguments = parser.parse_args()
     logging.disable(logging.ERROR)
     cases = [case for listing in arguments.lists for case in list_cases(arguments.task, arguments.section, listing)]
@@ -102,15 +106,14 @@ def main():
             scan = pipeline.read(case["image"])
             mask, result = pipeline.segment(scan)
             outcomes = {"clean": (0, result)}
-            for kind, corruption in enumerate(STEPS):
+            for kind, corruption in enumerate(() if arguments.clean else STEPS):
                 clean = Scan(scan.voxels, mask, scan.affine)
                 outcomes[corruption.__name__] = mildest_break(pipeline, clean, corruption, [number, kind])
             for name, (step, result) in outcomes.items():
                 if result:
                     flagged[name].append(result["status"] != "ok")
-                    print(
-                        Path(case["image"]).name, name, step, result["status"], result["message"], sep="\t", flush=True
-                    )
+                    verdict = result["status"], result["message"], json.dumps(result.get("signs", {}))
+                    print(Path(case["image"]).name, name, step, *verdict, sep="\t", flush=True)
     flagged["all bad masks"] = [flag for name, flags in flagged.items() if name != "clean" for flag in flags]
     for name, flags in flagged.items():
         print(f"{name:14} {sum(flags)} of {len(flags)} flagged")

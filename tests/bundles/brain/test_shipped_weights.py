@@ -81,9 +81,9 @@ def test_accuracy_on_the_miccai_2012_test_scans(real_data, tmp_path):
     data = real_data / "brain/miccai2012/dataset.json"
     assert command("evaluate", "brain", "--data", data, "--labels", "neuromorphometrics", "--out", tmp_path) == 0
     means = read_means(tmp_path)
-    assert means["third_ventricle", "dice"] >= 0.78
-    assert min(means["left_thalamus", "dice"], means["right_thalamus", "dice"]) >= 0.89
-    assert min(means["left_hippocampus", "dice"], means["right_hippocampus", "dice"]) >= 0.84
+    assert means["third_ventricle", "dice"] >= 0.84
+    assert min(means["left_thalamus", "dice"], means["right_thalamus", "dice"]) >= 0.905
+    assert min(means["left_hippocampus", "dice"], means["right_hippocampus", "dice"]) >= 0.855
     assert count_flagged(tmp_path) <= 1
 
 
@@ -95,8 +95,8 @@ def test_accuracy_on_whole_heads_from_another_scanner(real_data, tmp_path):
         float(row["dice"]) for row in read_rows(tmp_path / "metrics.csv") if row["structure"] != "third_ventricle"
     ]
     cases = np.reshape(scores, (11, 4)).mean(1)
-    assert cases.mean() >= 0.8
-    assert cases.min() >= 0.75
+    assert cases.mean() >= 0.88
+    assert cases.min() >= 0.85
     assert count_flagged(tmp_path) <= 1
 
 
