@@ -67,7 +67,9 @@ numpy.savez("scores.npz", *map(run, numpy.load("images.npz").values()))"""
 def assert_agrees(export, network, images, folder):
     for image, scores in zip(images, run_alone(export, images, folder), strict=True):
         with torch.no_grad():
-            torch.testing.assert_close(scores, network(image), atol=TOLERANCE, rtol=0)
+            expected = network(image)
+        torch.testing.assert_close(scores, expected, atol=TOLERANCE, rtol=0)
+        assert (scores - expected).abs().mean() < TOLERANCE / 1000
 
 
 def onnx_settings(folder):
