@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from scipy.stats import ttest_ind_from_stats
 
 from capsnet_monai.errors import InputError
 from capsnet_monai.reporting.statistics import mean_with_interval, p_value
@@ -18,28 +19,37 @@ Results = Mapping[str, Sequence[Result]]
 def compare(comparison: Comparison, results: Results) -> list[Row]:
     """A row for each condition, structure and model, in points of Dice. ``results`` has each run's seeds.
 
-    A case's Dice is its mean over the seeds. So the interval and the test cover the choice of test subjects, and the
-    lowest and highest seed show what another training could give.
+    A case's Dice is its mean over the seeds. So the interval and ``p`` cover the choice of test subjects, while
+    ``p_seeds`` and the lowest and highest seed cover what another training could give.
     """
     rows = []
     for condition in comparison.conditions:
         entries = [entry[1:] for entry in comparison.entries() if entry[0] == condition]
+        if not entries:
+            continue
         if len({tuple(result.subjects) for _, run, _ in entries for result in results[run]}) > 1:
             raise InputError(f"the runs of {condition!r} have different test cases, so they cannot be paired")
         for structure, members in comparison.structures.items():
             scores = [_scores(results[run], run, test, members) for _, run, test in entries]
-            for (model, run, _), own in zip(entries, scores, strict=True):
-                subjects = [str(subject) for subject in results[run][0].subjects]
-                seeds = [mean_with_interval(seed, subjects)["mean"] for seed in own]
+            subjects = [str(subject) for subject in results[entries[0][1]][0].subjects]
+            means = [[mean_with_interval(seed, subjects)["mean"] for seed in own] for own in scores]
+            for (model, _, _), own, seeds in zip(entries, scores, means, strict=True):
                 row: Row = {"condition": condition, "structure": structure, "model": model}
                 row |= mean_with_interval(own.mean(0), subjects)
                 row |= {"seeds": len(seeds), "lowest_seed": min(seeds), "highest_seed": max(seeds)}
                 if own is not scores[0]:
                     gap = mean_with_interval(own.mean(0) - scores[0].mean(0), subjects)
-                    row |= {"difference": gap["mean"], "p": p_value(gap)}
+                    row |= {"difference": gap["mean"], "p": p_value(gap), "p_seeds": _welch_p(seeds, means[0])}
                     row |= {"difference_low": gap["ci95_low"], "difference_high": gap["ci95_high"]}
                 rows.append(row)
     return rows
+
+
+def _welch_p(first: Sequence[float], second: Sequence[float]) -> float:
+    if min(len(first), len(second)) < 2 or np.ptp(first) == np.ptp(second) == 0:
+        return math.nan
+    figures = [figure for seeds in (first, second) for figure in (np.mean(seeds), np.std(seeds, ddof=1), len(seeds))]
+    return float(ttest_ind_from_stats(*figures, equal_var=False).pvalue)
 
 
 def _scores(seeds: Sequence[Result], run: str, test: str, structures: Sequence[str]) -> np.ndarray:

@@ -17,7 +17,7 @@ BLOCK = re.compile(r"(<!-- include (?P<name>[\w.-]+) -->\n).*?(<!-- end -->)", r
 def dice_table(rows: Sequence[Row]) -> str:
     """A column that would only repeat one name is left out."""
     keys = [key for key in ("condition", "structure") if len({row[key] for row in rows}) > 1] + ["model"]
-    heading = [*map(str.capitalize, keys), "Dice", "Seeds", "Against the first", "p"]
+    heading = [*map(str.capitalize, keys), "Dice", "Seeds", "Against the first", "p, cases", "p, seeds"]
     return _table(heading, ([*(row[key] for key in keys), *_figures(row)] for row in rows))
 
 
@@ -25,9 +25,13 @@ def _figures(row: Row) -> list[str]:
     seeds = f"{row['lowest_seed']:.1f} to {row['highest_seed']:.1f}" if row["seeds"] > 1 else "One"
     cells = [_with_range(row["mean"], row["ci95_low"], row["ci95_high"]), seeds]
     if "difference" not in row:
-        return [*cells, "", ""]
-    p = "" if math.isnan(row["p"]) else "< 0.001" if row["p"] < 0.001 else f"{row['p']:.3f}"
-    return [*cells, _with_range(row["difference"], row["difference_low"], row["difference_high"], "+z.1f"), p]
+        return [*cells, "", "", ""]
+    difference = _with_range(row["difference"], row["difference_low"], row["difference_high"], "+z.1f")
+    return [*cells, difference, _p_text(row["p"]), _p_text(row["p_seeds"])]
+
+
+def _p_text(p: float) -> str:
+    return "" if math.isnan(p) else "< 0.001" if p < 0.001 else f"{p:.3f}"
 
 
 def curve_table(names: Mapping[str, str], results: Results) -> str:

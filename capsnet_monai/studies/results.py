@@ -20,7 +20,7 @@ class Result:
         step_seconds: the median time of a training step.
         curve: rows of the step and the validation Dice.
         subjects: a number for each test case, equal for the scans of one person.
-        dice: by test and structure, a value for each case. None if the case failed or its label lacks the structure.
+        dice: by test and structure, a value for each case. None if its label lacks the structure.
     """
 
     recipe: dict[str, str]

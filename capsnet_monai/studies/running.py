@@ -4,7 +4,6 @@ import csv
 import json
 import sys
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +32,7 @@ class Trial:
         self, plan: Plan, name: str, seed: int, settings: Mapping[str, Any], output_dir: Path, runs_dir: Path
     ) -> None:
         self.plan, self.run, self.seed, self.settings = plan, plan.runs[name], seed, settings
-        self.title = f"{name}, seed {seed}"
+        self.name, self.title = name, f"{name}, seed {seed}"
         self.result_path, self.folder = result_path(output_dir, name, seed), runs_dir / f"{name}.{seed}"
         self.test_cases = self._cases("test")
         training = [_names(self._cases("training")), settings.get("label_preset"), self._contents(self.run.overlays)]
@@ -63,9 +62,11 @@ class Trial:
 
     def _score(self, test: str) -> dict[str, list[float | None]]:
         out = self.folder / "tests" / test
-        with suppress(SystemExit):  # the workflow has named each failed case, and left its cells empty
-            overlays = [] if test == PLAIN_TEST else [test]
+        overlays = [] if test == PLAIN_TEST else [test]
+        try:
             self._work("evaluate", overlays, output_dir=out, weights=self.folder / "model.pt")
+        except SystemExit:  # a mean without the failed cases would flatter the run
+            raise InputError(f"a test case failed; {out / 'measurements.csv'} says why") from None
         dice: dict[str, list[float | None]] = {}
         with (out / "metrics.csv").open(encoding="utf-8", newline="") as file:
             for row in csv.DictReader(file):

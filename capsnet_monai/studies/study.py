@@ -8,7 +8,7 @@ from typing import Any
 
 from capsnet_monai.console import tell
 from capsnet_monai.data import find_labelled_cases
-from capsnet_monai.errors import InputError
+from capsnet_monai.errors import InputError, find_cause, one_line
 from capsnet_monai.files import write_text
 from capsnet_monai.reporting.tables import write_table
 from capsnet_monai.studies.comparing import compare, curve_names
@@ -34,6 +34,7 @@ def run_study(
     if find_spec("matplotlib") is None:
         raise InputError("study needs matplotlib: pip install matplotlib")
     plan = Plan.read(plan_path)
+    selected = plan.select(only)
     tasks: dict[str, dict[str, Any]] = {
         "brain": {"dataset_dir": brain_data, "label_preset": label_preset, "device": device},
         "chest": {"dataset_dir": chest_data, "training_fold": training_fold, "device": device},
@@ -42,16 +43,31 @@ def run_study(
         _require_unseen_test_cases(settings["dataset_dir"], task, training_fold)
     trials = [
         Trial(plan, name, seed, tasks[plan.runs[name].task], output_dir, runs_dir or output_dir / "training")
-        for name in plan.select(only)
+        for name in dict.fromkeys([*selected, *plan.runs])
         for seed in plan.runs[name].seeds
         if tasks[plan.runs[name].task]["dataset_dir"]
     ]
-    for trial in [trial for trial in trials if not trial.is_done()]:
-        trial.finish()
+    due = [trial for trial in trials if not trial.is_done() and trial.name in selected]
+    failed = [trial.title for trial in due if not _try_to_finish(trial)]
+    unfinished = {trial.name for trial in trials if not trial.is_done()}
     for name in plan.comparisons:
-        _write_comparison(plan, name, output_dir)
+        _write_comparison(plan, name, output_dir, unfinished)
+    if failed:
+        raise InputError(f"these runs failed: {'; '.join(failed)}")
     if page:
         fill_page(page, output_dir)
+
+
+def _try_to_finish(trial: Trial) -> bool:
+    """A run that diverges must not cost the hours of those after it."""
+    try:
+        trial.finish()
+    except Exception as error:
+        if not isinstance(find_cause(error), InputError):
+            raise
+        tell(f"error: {trial.title}: {one_line(error)}")
+        return False
+    return True
 
 
 def _require_unseen_test_cases(source: Path | None, task: str, training_fold: int) -> None:
@@ -63,14 +79,14 @@ def _require_unseen_test_cases(source: Path | None, task: str, training_fold: in
         raise InputError(f'{source}: a study needs a list whose "test" cases are not among its "training" cases')
 
 
-def _write_comparison(plan: Plan, name: str, output_dir: Path) -> None:
+def _write_comparison(plan: Plan, name: str, output_dir: Path, unfinished: set[str]) -> None:
     from capsnet_monai.studies.plots import plot_comparison  # matplotlib is an extra
 
     comparison = plan.comparisons[name]
     paths = {
         run: [result_path(output_dir, run, seed) for seed in plan.runs[run].seeds] for run in comparison.run_names()
     }
-    if waiting := [run for run, seeds in paths.items() if not all(path.exists() for path in seeds)]:
+    if waiting := [run for run, seeds in paths.items() if run in unfinished or not all(map(Path.exists, seeds))]:
         tell(f"{name}: waits for {', '.join(waiting)}", sys.stdout)
         return
     results = {run: [Result.read(path) for path in seeds] for run, seeds in paths.items()}

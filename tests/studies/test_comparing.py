@@ -2,7 +2,7 @@ import math
 
 import numpy as np
 import pytest
-from scipy.stats import ttest_rel
+from scipy.stats import ttest_ind, ttest_rel
 
 from capsnet_monai.errors import InputError
 from capsnet_monai.studies.comparing import compare, curve_names, describe_curve
@@ -24,7 +24,15 @@ def test_the_test_and_its_interval_are_scipys_on_the_seeds_means():
     assert second["p"] == pytest.approx(expected.pvalue)
     assert (second["difference_low"], second["difference_high"]) == pytest.approx(expected.confidence_interval())
     assert (first["lowest_seed"], first["mean"]) == pytest.approx((100 * a.mean(1).min(), 100 * a.mean()))
+    assert second["p_seeds"] == pytest.approx(ttest_ind(a.mean(1), b.mean(1), equal_var=False).pvalue)
     assert "p" not in first
+
+
+def test_one_collapsed_seed_convinces_the_test_over_cases_but_not_that_over_seeds():
+    good = [result([0.9, 0.8, 0.85]), result([0.91, 0.8, 0.86])]
+    _, second = compare(PAIR, {"a": good, "b": [good[0], result([0.0, 0.0, 0.0])]})
+    assert second["p"] < 0.01
+    assert second["p_seeds"] > 0.4
 
 
 def test_a_second_scan_of_each_person_adds_no_certainty():
@@ -34,7 +42,7 @@ def test_a_second_scan_of_each_person_adds_no_certainty():
     assert twice[1]["p"] == pytest.approx(once[1]["p"])
 
 
-def test_a_failed_case_is_in_no_pair():
+def test_a_case_without_a_score_is_in_no_pair():
     _, second = compare(PAIR, {"a": [result([0.8, None, 0.6])], "b": [result([0.9, 0.0, 0.9])]})
     assert (second["mean"], second["difference"]) == pytest.approx((60, 20))
 
@@ -66,7 +74,10 @@ def test_a_curve_names_its_condition_only_if_its_model_has_several_runs():
 def test_names_stay_text_in_a_table():
     comparison = Comparison({"Clean": {"a|b": "a", "<b>*": "b"}}, {"Heart": ["heart"]})
     table = dice_table(compare(comparison, {"a": [result([0.8]), result([0.6])], "b": [result([0.9])]}))
-    assert table.splitlines()[2:] == [r"| a\|b | 70.0 | 60.0 to 80.0 |  |  |", r"| \<b>\* | 90.0 | One | +20.0 |  |"]
+    assert table.splitlines()[2:] == [
+        r"| a\|b | 70.0 | 60.0 to 80.0 |  |  |  |",
+        r"| \<b>\* | 90.0 | One | +20.0 |  |  |",
+    ]
 
 
 def test_a_page_keeps_its_text_and_renews_its_tables(tmp_path):

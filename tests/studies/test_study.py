@@ -11,13 +11,24 @@ from PIL import Image
 
 from capsnet_monai.studies.plans import Plan
 from capsnet_monai.workflows import load_workflow
-from tests.phantoms import NO_AUGMENTATION, TINY_TRAINING, command, read_means, read_rows, write_folder, write_json
+from tests.phantoms import (
+    LABELS,
+    NO_AUGMENTATION,
+    TINY_TRAINING,
+    command,
+    dice,
+    read_means,
+    read_rows,
+    write_folder,
+    write_json,
+)
 
 PAPERS = Path(__file__).parents[2] / "studies/papers.json"
 TURNED = {
-    "_target_": "capsnet_monai.studies.distortions.DistortingInferer",
+    "_target_": "capsnet_monai.studies.distortions.RotatingInferer",
     "inferer": {"_target_": "capsnet_monai.inferers.BoxInferer", "model": "@model"},
-    "distortion": {"_target_": "capsnet_monai.studies.distortions.Rotation", "degrees": 90, "axes": [0, 2]},
+    "degrees": 90,
+    "axes": [0, 2],
 }
 PLAN = {
     "overlays": {
@@ -135,6 +146,46 @@ def test_a_run_with_another_recipe_is_refused_and_kept(whole, listing, tmp_path,
     assert study(tmp_path, "--brain-data", listing, overlays={**PLAN["overlays"], "longer": {"max_steps": 5}}) == 1
     assert "other data or overlays" in capsys.readouterr().err
     assert {path.name for path in tmp_path.iterdir()} == {kept, "plan.json"}
+
+
+def test_a_run_that_is_not_selected_cannot_bring_another_recipe_into_a_table(published, listing, capsys):
+    overlays = {**PLAN["overlays"], "longer": {"max_steps": 5}}
+    assert study(published, "--brain-data", listing, "--only", "short", overlays=overlays) == 1
+    assert "long.0.json: made with other data or overlays" in capsys.readouterr().err
+
+
+def test_a_run_that_diverges_does_not_stop_the_next(listing, tmp_path, capsys):
+    overlays = {**PLAN["overlays"], "wild": {"learning_rate": 1e30}}
+    runs = {"wild": {"task": "brain", "overlays": ["tiny", "wild"]}, "tame": {"task": "brain", "overlays": ["tiny"]}}
+    assert study(tmp_path, "--brain-data", listing, overlays=overlays, runs=runs, comparisons={}) == 1
+    assert "wild, seed 0: training diverged" in capsys.readouterr().err
+    assert [path.name for path in (tmp_path / "runs").iterdir()] == ["tame.0.json"]
+
+
+def test_a_failed_test_case_leaves_no_result_until_it_is_mended(listing, tmp_path, capsys):
+    data = shutil.copytree(listing.parent, tmp_path / "data")
+    plan = {"runs": {"one": {"task": "brain", "overlays": ["tiny"]}}, "comparisons": {}}
+    (data / "images/case4.nii.gz").write_bytes(b"cut short")
+    assert study(tmp_path, "--brain-data", data / listing.name, **plan) == 1
+    assert "a test case failed" in capsys.readouterr().err
+    assert not (tmp_path / "runs").exists()
+    shutil.copy(listing.parent / "images/case4.nii.gz", data / "images")
+    assert study(tmp_path, "--brain-data", data / listing.name, **plan) == 0
+    assert (tmp_path / "runs/one.0.json").is_file()
+
+
+def test_the_papers_mass_is_in_both_the_scan_and_its_label(listing, tmp_path):
+    overlay = str(write_json(tmp_path / "mass.json", Plan.read(PAPERS).overlays["mass_40"]))
+    case = {key: str(listing.parent / f"{key}s/case0.nii.gz") for key in ("image", "label")}
+
+    def loaded(*overlays):
+        part = load_workflow("brain", "evaluate", {}, overlays).parser.get_parsed_content
+        return part("label_loader")(part("preprocessing").transforms[0](case))
+
+    plain, pushed = loaded(), loaded(overlay)
+    thalamus = pushed["label"] == LABELS["right_thalamus"]
+    assert dice(thalamus, plain["label"] == LABELS["right_thalamus"]) < 0.7
+    assert float(pushed["image"][thalamus].median()) == pytest.approx(60, abs=8)
 
 
 def test_data_without_a_test_section_is_refused(phantom_folder, tmp_path, capsys):
