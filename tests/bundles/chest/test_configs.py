@@ -58,6 +58,13 @@ def test_the_overlays_give_the_rows_of_the_papers_table(overlay, parameters, los
     assert type(parsed("loss", "paper", overlay)).__name__ == loss
 
 
+def test_the_small_unet_has_the_shipped_networks_size():
+    unet, capsules = (
+        sum(map(torch.numel, parsed("network_def", *names).parameters())) for names in (["small_unet"], [])
+    )
+    assert unet == pytest.approx(capsules, rel=0.05)
+
+
 def test_the_papers_recipe_has_adadelta_at_one_and_small_matrices():
     optimizer = parsed("scheduler", "paper").optimizer
     assert (type(optimizer), optimizer.param_groups[0]["lr"]) == (torch.optim.Adadelta, 1)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
+from scipy.stats import ttest_rel
 
 from capsnet_monai.data import find_labelled_cases
 from capsnet_monai.networks import MatrixCapsules
@@ -53,12 +54,12 @@ def test_validation_dice_falls_without_routing(wingspan, tmp_path):
     network, evaluator = parser.get_parsed_content("network"), parser.get_parsed_content("validate#evaluator")
     load_weights(network, WEIGHTS)
     evaluator.run()
-    routed = evaluator.state.metrics["dice"]
+    routed = evaluator.state.metric_details["dice"].mean(1)
     for layer in network.modules():
         if isinstance(layer, MatrixCapsules):
             layer.iterations = 1
     evaluator.run()
-    assert evaluator.state.metrics["dice"] < routed - 0.01
+    assert ttest_rel(routed, evaluator.state.metric_details["dice"].mean(1), alternative="greater").pvalue < 0.001
 
 
 def test_the_mask_overlays_a_wide_colour_jpeg_with_uneven_borders(case, tmp_path):
@@ -74,9 +75,9 @@ def test_the_mask_overlays_a_wide_colour_jpeg_with_uneven_borders(case, tmp_path
 @pytest.mark.slow
 def test_accuracy_on_the_wingspan_test_radiographs(means, scores):
     assert count_flagged(scores) <= 3
-    assert means["left_lung", "dice"] >= 0.95
-    assert means["right_lung", "dice"] >= 0.955
-    assert means["heart", "dice"] >= 0.92
+    assert means["left_lung", "dice"] >= 0.96
+    assert means["right_lung", "dice"] >= 0.965
+    assert means["heart", "dice"] >= 0.93
 
 
 @pytest.mark.slow
