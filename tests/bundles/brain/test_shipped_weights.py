@@ -82,8 +82,9 @@ def test_accuracy_on_the_miccai_2012_test_scans(real_data, tmp_path):
     assert command("evaluate", "brain", "--data", data, "--labels", "neuromorphometrics", "--out", tmp_path) == 0
     means = read_means(tmp_path)
     assert means["third_ventricle", "dice"] >= 0.84
-    assert min(means["left_thalamus", "dice"], means["right_thalamus", "dice"]) >= 0.905
+    assert min(means["left_thalamus", "dice"], means["right_thalamus", "dice"]) >= 0.91
     assert min(means["left_hippocampus", "dice"], means["right_hippocampus", "dice"]) >= 0.855
+    assert (means["left_hippocampus", "dice"] + means["right_hippocampus", "dice"]) / 2 >= 0.865
     assert count_flagged(tmp_path) <= 1
 
 

@@ -59,7 +59,9 @@ def test_validation_dice_falls_without_routing(wingspan, tmp_path):
         if isinstance(layer, MatrixCapsules):
             layer.iterations = 1
     evaluator.run()
-    assert ttest_rel(routed, evaluator.state.metric_details["dice"].mean(1), alternative="greater").pvalue < 0.001
+    unrouted = evaluator.state.metric_details["dice"].mean(1)
+    assert (routed - unrouted).mean() > 0.003
+    assert ttest_rel(routed, unrouted).pvalue < 0.001
 
 
 def test_the_mask_overlays_a_wide_colour_jpeg_with_uneven_borders(case, tmp_path):
