@@ -61,7 +61,7 @@ def test_validation_dice_falls_without_routing(wingspan, tmp_path):
     evaluator.run()
     unrouted = evaluator.state.metric_details["dice"].mean(1)
     assert (routed - unrouted).mean() > 0.003
-    assert ttest_rel(routed, unrouted).pvalue < 0.001
+    assert ttest_rel(routed, unrouted, alternative="greater").pvalue < 0.001
 
 
 def test_the_mask_overlays_a_wide_colour_jpeg_with_uneven_borders(case, tmp_path):
