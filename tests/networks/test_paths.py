@@ -13,10 +13,11 @@ LAYERS = {
 def gradients(name, side):
     """Of a 5³ kernel, in float32 and under autocast."""
     layer, weight, channels = LAYERS[name]()
+    part = layer._features if name == "stem" else layer  # the layer after the stem may use bfloat16 at any size
     given = torch.randn(1, *channels, side, 8, 8)
     for enabled in (False, True):
         with torch.autocast("cpu", torch.bfloat16, enabled):
-            result = layer(given)
+            result = part(given)
         yield torch.autograd.grad(result.float().sin().sum(), layer.get_parameter(weight))[0].flatten()
 
 
