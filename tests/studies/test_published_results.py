@@ -1,0 +1,39 @@
+import re
+import shutil
+from pathlib import Path
+
+from capsnet_monai.studies.plans import Plan
+from capsnet_monai.studies.results import result_path
+from capsnet_monai.studies.running import Trial
+from tests.phantoms import command
+
+ROOT = Path(__file__).parents[2]
+PAPERS, RESULTS, PAGE = ROOT / "studies/papers.json", ROOT / "studies/results", ROOT / "docs/results.md"
+PLAN = Plan.read(PAPERS)
+SEEDS = [(name, seed) for name, run in PLAN.runs.items() for seed in run.seeds]
+
+
+def test_the_page_and_its_tables_are_what_the_committed_runs_give(tmp_path):
+    shutil.copytree(RESULTS / "runs", tmp_path / "runs")
+    shutil.copy(RESULTS / "sizes.md", tmp_path)
+    text = PAGE.read_text("utf-8")
+    (page := tmp_path / "page.txt").write_text(re.sub(r"(?s)(<!-- include .*?\n).*?(<!-- end)", r"\1\2", text), "utf-8")
+    assert command("study", PAPERS, "--out", tmp_path, "--page", page) == 0
+    assert page.read_text("utf-8") == text
+    for name in PLAN.comparisons:
+        for table in f"{name}.md", f"{name}.curves.md":
+            assert (tmp_path / table).read_text("utf-8") == (RESULTS / table).read_text("utf-8")
+        assert (tmp_path / f"{name}.png").is_file()
+
+
+def test_no_committed_run_is_left_out_of_the_plan():
+    assert set((RESULTS / "runs").iterdir()) == {result_path(RESULTS, name, seed) for name, seed in SEEDS}
+
+
+def test_each_committed_run_was_made_by_the_plan_as_it_stands(real_data, tmp_path):
+    settings = {
+        "brain": {"dataset_dir": real_data / "brain/miccai2012", "label_preset": "neuromorphometrics"},
+        "chest": {"dataset_dir": real_data / "chest/wingspan"},
+    }
+    trials = [Trial(PLAN, name, seed, settings[PLAN.runs[name].task], RESULTS, tmp_path) for name, seed in SEEDS]
+    assert [trial.title for trial in trials if not trial.is_done()] == []
