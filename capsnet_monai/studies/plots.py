@@ -18,10 +18,10 @@ LINE_STYLES = ("-", "--", ":", "-.")
 def plot_comparison(path: Path, comparison: Comparison, rows: Sequence[Row], results: Results) -> None:
     colours = {model: f"C{index}" for index, model in enumerate(dict.fromkeys(row["model"] for row in rows))}
     with matplotlib.rc_context({"text.parse_math": False, "axes.grid": True, "grid.alpha": 0.3}):
-        figure = Figure(figsize=(12, 3.6), layout="constrained")
-        tests, by_step, by_time = figure.subplots(1, 3)
+        figure = Figure(figsize=(11, 6.4), layout="constrained")
+        (tests, by_step), (by_time, late) = figure.subplots(2, 2)
         _plot_tests(tests, rows, colours)
-        _plot_curves(by_step, by_time, comparison, results, colours)
+        _plot_curves(by_step, by_time, late, comparison, results, colours)
         with replacing(path) as partial:
             figure.savefig(partial, dpi=90, metadata={"Software": None})
 
@@ -38,8 +38,9 @@ def _plot_tests(axes: Axes, rows: Sequence[Row], colours: Mapping[str, str]) -> 
 
 
 def _plot_curves(
-    by_step: Axes, by_time: Axes, comparison: Comparison, results: Results, colours: Mapping[str, str]
+    by_step: Axes, by_time: Axes, late: Axes, comparison: Comparison, results: Results, colours: Mapping[str, str]
 ) -> None:
+    """``late`` has the second half alone, whose gains of a point or two are lost on the whole curve's scale."""
     models = {run: model for _, model, run, _ in reversed(comparison.entries())}
     drawn: list[str] = []
     for run, name in curve_names(comparison).items():
@@ -49,7 +50,8 @@ def _plot_curves(
             steps, dice = np.reshape(result.curve, (-1, 2)).T
             by_step.plot(steps, 100 * dice, style, color=colour, linewidth=1, label=None if index else name)
             by_time.plot(steps * result.step_seconds / 60, 100 * dice, style, color=colour, linewidth=1)
-    by_time.sharey(by_step)
-    by_step.set(xlabel="Steps", ylabel="Validation Dice, a line for each seed")
-    by_time.set(xlabel="Minutes of training")
+            half = len(steps) // 2
+            late.plot(steps[half:], 100 * dice[half:], style, color=colour, linewidth=1)
+    for axes, label in (by_step, "Steps"), (by_time, "Minutes of training"), (late, "Steps, the second half alone"):
+        axes.set(xlabel=label, ylabel="Validation Dice, a line for each seed")
     by_step.legend(loc="lower right", fontsize="small")

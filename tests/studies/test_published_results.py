@@ -2,10 +2,14 @@ import re
 import shutil
 from pathlib import Path
 
+import numpy as np
+from PIL import Image
+
+from capsnet_monai.data import find_labelled_cases
 from capsnet_monai.studies.plans import Plan
 from capsnet_monai.studies.results import result_path
 from capsnet_monai.studies.running import Trial
-from tests.phantoms import command
+from tests.phantoms import command, dice
 
 ROOT = Path(__file__).parents[2]
 PAPERS, RESULTS, PAGE = ROOT / "studies/papers.json", ROOT / "studies/results", ROOT / "docs/results.md"
@@ -37,3 +41,15 @@ def test_each_committed_run_was_made_by_the_plan_as_it_stands(real_data, tmp_pat
     }
     trials = [Trial(PLAN, name, seed, settings[PLAN.runs[name].task], RESULTS, tmp_path) for name, seed in SEEDS]
     assert [trial.title for trial in trials if not trial.is_done()] == []
+
+
+def test_the_page_has_the_dice_of_one_mask_for_all_radiographs(real_data):
+    training, test = (
+        np.stack(
+            [Image.open(case["label"]) for case in find_labelled_cases(real_data / "chest/wingspan", "chest", part)]
+        )
+        for part in ("training", "test")
+    )
+    masks = {value: (training == value).mean(0) > 0.5 for value in (1, 2, 3)}
+    scores = [100 * np.mean([dice(mask, label == value) for label in test]) for value, mask in masks.items()]
+    assert "scores {:.0f}, {:.0f} and {:.0f}".format(*scores) in PAGE.read_text("utf-8")
