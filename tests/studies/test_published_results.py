@@ -1,4 +1,3 @@
-import re
 import shutil
 from pathlib import Path
 
@@ -6,6 +5,7 @@ import numpy as np
 from PIL import Image
 
 from capsnet_monai.data import find_labelled_cases
+from capsnet_monai.studies.pages import BLOCK
 from capsnet_monai.studies.plans import Plan
 from capsnet_monai.studies.results import result_path
 from capsnet_monai.studies.running import Trial
@@ -21,7 +21,7 @@ def test_the_page_and_its_tables_are_what_the_committed_runs_give(tmp_path):
     shutil.copytree(RESULTS / "runs", tmp_path / "runs")
     shutil.copy(RESULTS / "sizes.md", tmp_path)
     text = PAGE.read_text("utf-8")
-    (page := tmp_path / "page.txt").write_text(re.sub(r"(?s)(<!-- include .*?\n).*?(<!-- end)", r"\1\2", text), "utf-8")
+    (page := tmp_path / "page.txt").write_text(BLOCK.sub(r"\1\3", text), "utf-8")
     assert command("study", PAPERS, "--out", tmp_path, "--page", page) == 0
     assert page.read_text("utf-8") == text
     for name in PLAN.comparisons:
