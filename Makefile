@@ -19,13 +19,13 @@ install: .venv/installed
 label-env: .venv-label/installed
 
 # MONAI Label needs an older pydicom, so it has an environment of its own. All other versions are those of .venv.
-.venv-label/installed: setup.cfg constraints.txt requirements-label.txt capsnet_monai/torchvision_stand_in.py
+.venv-label/installed: setup.cfg constraints.txt requirements-label.txt capsnet_monai/monai_label/torchvision_stand_in.py
 	test -x $(LABEL_PYTHON) || $(PYTHON) -m venv .venv-label
 	grep -v '^pydicom==' constraints.txt > .venv-label/constraints.txt
 	$(LABEL_PIP) torch==2.13.0
 	$(LABEL_PIP) --no-deps --requirement requirements-label.txt
 	$(LABEL_PIP) --editable .
-	$(LABEL_PYTHON) -m capsnet_monai.torchvision_stand_in
+	$(LABEL_PYTHON) -m capsnet_monai.monai_label.torchvision_stand_in
 	touch $@
 
 demo: install

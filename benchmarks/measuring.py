@@ -9,7 +9,7 @@ from typing import Any
 
 # Each measurement gets a process that has imported the package and done nothing else.
 FRESH = multiprocessing.get_context("forkserver")
-FRESH.set_forkserver_preload(["capsnet_monai.workflows"])
+FRESH.set_forkserver_preload(["capsnet_monai.runs.workflows"])
 
 
 def in_fresh_process(work: Callable[..., Any], *arguments: Any) -> Any:

@@ -7,7 +7,7 @@ import torch
 from benchmarks.measuring import best_seconds, in_fresh_process, peak_mib, print_heading, print_row
 from capsnet_monai.inferers import WholeInferer
 from capsnet_monai.models import build_network
-from capsnet_monai.workflows import load_workflow
+from capsnet_monai.runs.workflows import load_workflow
 
 # The task, the overlays on its train.json, the usual size, and the paths that the network has.
 PLAIN, BOTH, ALL = ["Plain"], ["Fused", "Plain"], ["Fused", "Fused, bfloat16", "Plain"]

@@ -17,10 +17,10 @@ from PIL import Image
 from torch.nn import functional as F
 
 from benchmarks.measuring import in_fresh_process, peak_mib, print_heading, print_row
-from capsnet_monai.engines import with_scores
+from capsnet_monai.models.weights import load_weights
 from capsnet_monai.reporting.overlays import as_data_url
-from capsnet_monai.weights import load_weights
-from capsnet_monai.workflows import load_workflow, run_workflow
+from capsnet_monai.runs.engine import with_scores
+from capsnet_monai.runs.workflows import load_workflow, run_workflow
 
 TRAINING_STEPS = 60
 

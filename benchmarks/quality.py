@@ -22,10 +22,9 @@ from PIL import Image
 
 from capsnet_monai.data import find_labelled_cases, training_split
 from capsnet_monai.errors import InputError, find_cause
-from capsnet_monai.transforms.brain.loading import read_volume
-from capsnet_monai.transforms.chest.loading import read_radiograph
-from capsnet_monai.weights import load_weights
-from capsnet_monai.workflows import load_workflow
+from capsnet_monai.models.weights import load_weights
+from capsnet_monai.readers.tensors import read_radiograph, read_volume
+from capsnet_monai.runs.workflows import load_workflow
 
 VALIDATION_FRACTION = {"brain": 0.15, "chest": 0.12}
 

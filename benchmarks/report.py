@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 from capsnet_monai.cli import main
 from capsnet_monai.reporting.page import write_report
-from capsnet_monai.workflows import load_workflow
+from capsnet_monai.runs.workflows import load_workflow
 from tests.browser import chromium
 
 CASES = 500

@@ -1,4 +1,10 @@
 """Capsule networks for medical image segmentation, as MONAI networks and bundles."""
 
-# Nothing is imported here, so that `capsnet-monai --help` does not wait for torch.
+import sys
+
+# Nothing more is imported here, so that `capsnet-monai --help` does not wait for torch.
+from capsnet_monai.moved import MovedFinder
+
 __version__ = "0.1.0"
+
+sys.meta_path.insert(0, MovedFinder())

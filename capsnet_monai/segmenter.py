@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 import torch
-from monai.data import MetaTensor
 from monai.transforms import Compose, SaveImaged
 
-from capsnet_monai.engines import with_scores
 from capsnet_monai.errors import InputError, find_cause
-from capsnet_monai.files import as_path
-from capsnet_monai.locations import BUNDLES
-from capsnet_monai.readers.memory import radiograph_in_memory, volume_in_memory
-from capsnet_monai.transforms.brain.grids import occupied
+from capsnet_monai.geometry.grids import occupied
+from capsnet_monai.models.weights import load_weights
+from capsnet_monai.runs.engine import with_scores
+from capsnet_monai.runs.workflows import load_workflow, require_id
+from capsnet_monai.tasks import find_task
 from capsnet_monai.transforms.labels import relabel
-from capsnet_monai.weights import load_weights
-from capsnet_monai.workflows import load_workflow, require_id
+from capsnet_monai.utils.files import as_path
+
+GEOMETRIES = {"affine": "a brain that is an array", "pixel_mm": "a radiograph in memory"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,9 +61,7 @@ class Segmenter:
     def __init__(
         self, task: str, weights: str | Path | None = None, device: str | torch.device | None = None, **settings: Any
     ) -> None:
-        if task not in BUNDLES:
-            raise InputError(f"the task must be {' or '.join(BUNDLES)}, got {task!r}")
-        self.task = task
+        self.task, self._record = task, find_task(task)
         given = {"weights": None if weights is None else Path(weights), "device": device}
         parser = load_workflow(task, "inference", given).parser
         for name in settings:
@@ -89,7 +87,7 @@ class Segmenter:
             affine: of a brain that is an array, to RAS in mm.
             pixel_mm: of a radiograph in memory, for areas in mm².
         """
-        source = self._source(image, affine, pixel_mm)
+        source = self._source(image, affine=affine, pixel_mm=pixel_mm)
         try:
             case = self.preprocessing({"image": source})
             case = self.postprocessing(with_scores(case, self.network, self.inferer, self.device))
@@ -98,20 +96,15 @@ class Segmenter:
         result = dict(case["result"])
         status, message = result.pop("status"), result.pop("message")
         values = {value: self.labels[name] for name, value in self.model.labels.items()}
-        mask = case["pred"].numpy()
-        box = occupied(mask)
-        mask[box] = relabel(torch.from_numpy(mask[box]), values).numpy()
-        if self.task == "brain":
-            return Segmentation(mask[0], case["pred"].affine.numpy(), dict(self.labels), result, status, message)
-        mask = mask if isinstance(image, MetaTensor) else np.ascontiguousarray(mask.T)
-        return Segmentation(mask, None, dict(self.labels), result, status, message)
+        voxels = case["pred"].as_tensor()
+        box = occupied(voxels.numpy())
+        voxels[box] = relabel(voxels[box], values)
+        mask, affine = self._record.return_mask(case["pred"], image)
+        return Segmentation(mask, affine, dict(self.labels), result, status, message)
 
-    def _source(self, image: Any, affine: Any, pixel_mm: float | None) -> Any:
-        is_file, is_brain = isinstance(image, str | os.PathLike), self.task == "brain"
-        if affine is not None and (is_file or not is_brain):
-            raise InputError("affine is for a brain that is an array")
-        if pixel_mm is not None and (is_file or is_brain):
-            raise InputError("pixel_mm is for a radiograph in memory")
-        if is_file:
-            return Path(image)
-        return volume_in_memory(image, affine) if is_brain else radiograph_in_memory(image, pixel_mm)
+    def _source(self, image: Any, **geometries: Any) -> Any:
+        is_file = isinstance(image, str | os.PathLike)
+        for name, value in geometries.items():
+            if value is not None and (is_file or name != self._record.geometry):
+                raise InputError(f"{name} is for {GEOMETRIES[name]}")
+        return Path(image) if is_file else self._record.read_memory(image, geometries[self._record.geometry])

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from capsnet_monai.cli import build_parser
 from capsnet_monai.data.presets import PRESETS
-from capsnet_monai.flags import build_parser
 from tests.phantoms import command
 
 

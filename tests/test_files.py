@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from capsnet_monai.files import read_json, remove_leftovers, replacing, write_text
+from capsnet_monai.utils.files import read_json, remove_leftovers, replacing, write_text
 
 
 def test_a_failed_write_keeps_the_old_file_and_leaves_nothing_else(tmp_path):

@@ -5,7 +5,7 @@ import pytest
 from monai.transforms import Compose, Lambdad, ThresholdIntensityd
 from torch import nn
 
-from capsnet_monai.fingerprints import fingerprint
+from capsnet_monai.runs.fingerprints import fingerprint
 
 
 @pytest.mark.parametrize(

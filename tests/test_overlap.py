@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from capsnet_monai.overlap import one_ahead
+from capsnet_monai.utils.prefetching import one_ahead
 
 
 def test_all_items_come_in_order_even_those_that_are_false():

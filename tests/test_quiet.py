@@ -1,6 +1,6 @@
 import warnings
 
-from capsnet_monai.quiet import quietly
+from capsnet_monai.utils.quiet import quietly
 
 
 def test_spans_that_overlap_as_those_of_two_threads_do_restore_the_filters():

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from capsnet_monai.errors import InputError
-from capsnet_monai.records import Records, stamps
+from capsnet_monai.runs.records import Records, stamps
 
 RESULT = {"status": "ok", "message": ""}
 

@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from capsnet_monai.errors import InputError
-from capsnet_monai.files import sha256
-from capsnet_monai.weights import load_weights, save_weights
+from capsnet_monai.models.weights import load_weights, save_weights
+from capsnet_monai.utils.checksums import sha256
 
 
 def test_equal_weights_have_equal_checksums_and_load_back(tmp_path):

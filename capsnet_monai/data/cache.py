@@ -11,10 +11,10 @@ from monai.transforms import Compose
 
 from capsnet_monai import __version__
 from capsnet_monai.errors import InputError
-from capsnet_monai.files import as_path
+from capsnet_monai.models.weights import read_tensors, write_tensors
+from capsnet_monai.readers.chest_labels import scr_masks
 from capsnet_monai.readers.choice import source_files
-from capsnet_monai.transforms.chest.references import scr_masks
-from capsnet_monai.weights import read_tensors, write_tensors
+from capsnet_monai.utils.files import as_path
 
 
 class CachedCases(PersistentDataset):

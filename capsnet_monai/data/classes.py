@@ -10,8 +10,7 @@ from torch import Tensor
 from capsnet_monai.data.labelled import Case
 from capsnet_monai.data.presets import PRESETS
 from capsnet_monai.errors import InputError
-from capsnet_monai.transforms.brain.loading import read_volume
-from capsnet_monai.transforms.chest.references import read_chest_labels
+from capsnet_monai.tasks import find_task
 
 HOW_TO_SET = "(--labels, or label_preset in a config)"
 SET_A_TABLE = "for other values, give a table such as --labels heart=255,... or set label_preset to one"
@@ -21,15 +20,17 @@ def require_classes(cases: Sequence[Case], file_values: Mapping[str, int], task:
     """Refuse labels in which a structure never occurs, or which plainly follow another preset."""
     if not cases:
         raise InputError("no labelled cases: set dataset_dir to a data list or a folder")
-    read = read_volume if task == "brain" else partial(read_chest_labels, file_values=file_values)
+    record = find_task(task)
+    read = partial(record.read_labels, file_values=file_values)
     seen, source = _values_until(set(file_values.values()), cases, read), cases[0]["label"]
-    fitting = [preset for preset, values in PRESETS.items() if task == "brain" and seen >= {*values.values()}]
+    fitting = [preset for preset in record.label_presets if seen >= {*PRESETS[preset].values()}]
     if missing := [f"{name} (value {value})" for name, value in file_values.items() if value not in seen]:
-        remedy = f"They fit the preset {' or '.join(fitting)}" if fitting else "Check the preset"
-        if task == "chest":
-            remedy = f"Their values begin with {', '.join(f'{value:g}' for value in sorted(seen)[:8])}; {SET_A_TABLE}"
+        if fitting:
+            remedy = f"They fit the preset {' or '.join(fitting)} {HOW_TO_SET}"
+        elif record.label_presets:
+            remedy = f"Check the preset {HOW_TO_SET}"
         else:
-            remedy += f" {HOW_TO_SET}"
+            remedy = f"Their values begin with {', '.join(f'{value:g}' for value in sorted(seen)[:8])}; {SET_A_TABLE}"
         raise InputError(f"{source}: no label file has {', '.join(missing)}. {remedy}")
     # A whole-brain atlas has most small values, so for a model of one structure their presence proves little.
     if len(fitting) == 1:

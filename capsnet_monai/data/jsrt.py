@@ -4,8 +4,8 @@ from collections import defaultdict
 from pathlib import Path
 
 from capsnet_monai.errors import InputError
-from capsnet_monai.folders import files_under
-from capsnet_monai.transforms.chest.references import SCR_FOLDERS, scr_masks
+from capsnet_monai.readers.chest_labels import SCR_FOLDERS, scr_masks
+from capsnet_monai.utils.folders import files_under
 
 FOLDS = (1, 2)
 

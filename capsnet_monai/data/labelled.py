@@ -6,23 +6,21 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from capsnet_monai.data.inputs import scans_among
 from capsnet_monai.data.jsrt import find_jsrt_pairs
 from capsnet_monai.data.layouts import FREESURFER_TEMPLATES
-from capsnet_monai.data.scans import as_cases, name_below, scans_among
+from capsnet_monai.data.naming import as_cases, name_below
 from capsnet_monai.data.sources import source_at, sources_among
 from capsnet_monai.errors import InputError
-from capsnet_monai.files import as_path, read_json
-from capsnet_monai.folders import files_under
-from capsnet_monai.formats import FORMATS, without_extension
+from capsnet_monai.readers.formats import without_extension
+from capsnet_monai.tasks import find_task
+from capsnet_monai.utils.files import as_path, read_json
+from capsnet_monai.utils.folders import files_under
 
 Case = dict[str, str]
 
 BIDS_SUBJECT = re.compile(r"(?<![A-Za-z0-9])sub-[A-Za-z0-9]+")
 ADNI_SUBJECT = re.compile(r"(?<!\d)\d{3}_S_\d{4,5}(?!\d)")
-OWN_LAYOUTS = {
-    "brain": "FreeSurfer subjects with mri/brainmask.mgz and mri/aseg.mgz",
-    "chest": "JSRT's .IMG files with SCR's fold1/ and fold2/",
-}
 
 
 def find_labelled_cases(
@@ -42,19 +40,15 @@ def find_labelled_cases(
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
     if listing := find_list(path):  # before images/, which would mix the list's test cases into training
-        cases = listed_cases(listing, section)
-    elif task == "chest" and (pairs := find_jsrt_pairs(path, section, training_fold)):
-        cases = [_case(image, label, image.stem) for image, label in pairs]
-    elif (path / "images").is_dir():
-        cases = _paired(path, task)
-    else:
-        cases = _freesurfer(path) if task == "brain" else []
-    if not cases:
-        raise InputError(
-            f"{path}: no labelled scans; expected dataset.json, {FORMATS[task].name} files in images/ and labels/, "
-            f"or {OWN_LAYOUTS[task]}"
-        )
-    return cases
+        return listed_cases(listing, section)
+    record = find_task(task)
+    for layout in record.layouts:
+        if cases := layout(path, task=task, section=section, training_fold=training_fold):
+            return list(cases)
+    raise InputError(
+        f"{path}: no labelled scans; expected dataset.json, {record.formats.name} files in images/ and labels/, "
+        f"or {record.own_layout}"
+    )
 
 
 def find_list(source: Path) -> Path | None:
@@ -82,7 +76,9 @@ def _stated_subject(entry: Mapping[str, Any]) -> str:
     return "" if entry.get("subject") is None else str(entry["subject"]).strip()
 
 
-def _paired(folder: Path, task: str) -> list[Case]:
+def paired_cases(folder: Path, task: str, **_: Any) -> list[Case]:
+    if not (folder / "images").is_dir():
+        return []
     if not (folder / "labels").is_dir():
         raise InputError(f"{folder}: it has images/ but no labels/")
     labels: dict[Path, list[Path]] = {}
@@ -100,7 +96,11 @@ def _paired(folder: Path, task: str) -> list[Case]:
     return cases
 
 
-def _freesurfer(folder: Path) -> list[Case]:
+def jsrt_cases(folder: Path, section: str, training_fold: int | None, **_: Any) -> list[Case]:
+    return [_case(image, label, image.stem) for image, label in find_jsrt_pairs(folder, section, training_fold)]
+
+
+def freesurfer_cases(folder: Path, **_: Any) -> list[Case]:
     subjects = [folder] if (folder / "mri").is_dir() else sorted(folder.iterdir())
     return [
         _case(subject / "mri/brainmask.mgz", subject / "mri/aseg.mgz", _subject_in(Path(subject.name), subject.name))
@@ -128,5 +128,6 @@ def name_cases(cases: Sequence[Case], output_dir: str | Path, task: str) -> list
         return []
     sources = [source_at(Path(os.path.abspath(case["image"])), task) for case in cases]
     common = Path(os.path.commonpath([source.image.parent for source in sources]))
-    named = as_cases(sources, [name_below(common, source) for source in sources], as_path(output_dir), FORMATS[task])
+    names = [name_below(common, source) for source in sources]
+    named = as_cases(sources, names, as_path(output_dir), find_task(task).formats)
     return [{**case, **found} for case, found in zip(cases, named, strict=True)]

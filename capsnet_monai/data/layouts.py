@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from capsnet_monai.folders import walk
-from capsnet_monai.formats import without_extension
+from capsnet_monai.readers.formats import without_extension
+from capsnet_monai.utils.folders import walk
 
 # The whole head comes first, as in any other input. All but the last two are on the grid of FreeSurfer's own results.
 FREESURFER_T1S = ("orig", "nu", "T1", "brainmask", "norm", "brain", "rawavg", "orig/001")

@@ -8,8 +8,8 @@ import numpy as np
 from monai.data import Dataset, list_data_collate
 from torch.utils import data
 
-from capsnet_monai import processes
-from capsnet_monai.overlap import one_ahead
+from capsnet_monai.utils import processes
+from capsnet_monai.utils.prefetching import one_ahead
 
 
 class StepLoader(data.DataLoader[Any]):

@@ -1,8 +1,8 @@
 """The values that common labelling tools give the structures."""
 
+import logging
 from collections.abc import Mapping
 
-from capsnet_monai.console import tell
 from capsnet_monai.errors import InputError
 
 NEW_STRUCTURES = "Other structures need an overlay that sets labels, which capsnet-monai boxes writes for the brain"
@@ -23,6 +23,8 @@ PRESETS = {
     },
 }
 
+logger = logging.getLogger(__name__)
+
 
 def label_values(labels: Mapping[str, int], preset: str | Mapping[str, int] | None = None) -> dict[str, int]:
     """Each structure's value in a file.
@@ -39,7 +41,7 @@ def label_values(labels: Mapping[str, int], preset: str | Mapping[str, int] | No
     if unknown := [name for name in labels if name not in values]:
         raise InputError(f"the label preset {preset!r} has no value for {', '.join(unknown)}. {NEW_STRUCTURES}")
     if isinstance(preset, Mapping) and (unused := [name for name in preset if name not in labels]):
-        tell(f"warning: the model has no {', '.join(unused)}, which count as background. {NEW_STRUCTURES}")
+        logger.warning("the model has no %s, which count as background. %s", ", ".join(unused), NEW_STRUCTURES)
     if len({values[name] for name in labels}) < len(labels):
         raise InputError(f"the label preset {preset!r} gives several structures one value")
     return {name: values[name] for name in labels}

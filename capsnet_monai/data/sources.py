@@ -8,11 +8,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from capsnet_monai.errors import InputError
-from capsnet_monai.formats import FORMATS, has_ending, without_extension
 from capsnet_monai.readers.checks import reading
 from capsnet_monai.readers.choice import counts_as_dicom, source_files
 from capsnet_monai.readers.dicom.headers import is_dicom
 from capsnet_monai.readers.dicom.series import Series, group_series, series_files
+from capsnet_monai.readers.formats import has_ending, without_extension
+from capsnet_monai.tasks import find_task
 
 
 @dataclass(frozen=True)
@@ -30,10 +31,10 @@ class Source:
 
 def sources_among(files: Sequence[Path], task: str) -> list[Source]:
     """The images of the task's formats, in the order of their paths."""
-    dicoms = dict.fromkeys(filter(counts_as_dicom, files))
-    others = [path for path in files if path not in dicoms and has_ending(path, FORMATS[task].extensions)]
+    record, dicoms = find_task(task), dict.fromkeys(filter(counts_as_dicom, files))
+    others = [path for path in files if path not in dicoms and has_ending(path, record.formats.extensions)]
     found, series = list(map(Source.at, others)), group_series(dicoms)
-    if task == "brain":
+    if record.stacks_dicom:
         found += _series_sources(series, Counter(path.parent for path in [*others, *dicoms]))
     else:
         found += [Source.at(path) for one in series for path in one.files]
@@ -42,7 +43,7 @@ def sources_among(files: Sequence[Path], task: str) -> list[Source]:
 
 def source_at(path: Path, task: str) -> Source:
     """The one image that a list names: by its file, by any file of its DICOM series, or by the series' folder."""
-    if task != "brain" or not (path.is_dir() or is_dicom(path)):
+    if not find_task(task).stacks_dicom or not (path.is_dir() or is_dicom(path)):
         return Source.at(path)
     with suppress(InputError), reading(path):  # it fails later, on its own
         return replace(Source.at(path), files=tuple(series_files(path)))

@@ -1,6 +1,6 @@
 """Which cases train, and which validate."""
 
-import sys
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,7 +8,9 @@ import numpy as np
 
 from capsnet_monai.data.labelled import Case, find_labelled_cases, find_list, listed_cases
 from capsnet_monai.errors import InputError
-from capsnet_monai.files import as_path, read_json
+from capsnet_monai.utils.files import as_path, read_json
+
+logger = logging.getLogger(__name__)
 
 
 def training_split(
@@ -32,10 +34,7 @@ def _warn_of_shared_subjects(listing: Path, training: Sequence[Case]) -> None:
             continue
         if shared := sorted({case["subject"] for case in training} & {case["subject"] for case in others}):
             names = ", ".join(shared)
-            print(
-                f'warning: {listing}: "{section}" scores will lean high, since these train too: {names}',
-                file=sys.stderr,
-            )
+            logger.warning('%s: "%s" scores will lean high, since these train too: %s', listing, section, names)
 
 
 def split_by_subject(cases: Sequence[Case], validation_fraction: float, seed: int = 0) -> dict[str, list[Case]]:

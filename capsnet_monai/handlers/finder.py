@@ -1,5 +1,6 @@
 """Finish a brain finder's training."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -12,15 +13,17 @@ from torch import Tensor
 
 from capsnet_monai.data import CachedCases
 from capsnet_monai.data.labelled import Case
-from capsnet_monai.files import as_path
+from capsnet_monai.geometry.resampling import resample
+from capsnet_monai.models.weights import save_weights
 from capsnet_monai.networks import BrainFinder
+from capsnet_monai.readers.tensors import read_volume
 from capsnet_monai.transforms.brain.bias import correct_brain
 from capsnet_monai.transforms.brain.finding import find_brain
-from capsnet_monai.transforms.brain.grids import resample
-from capsnet_monai.transforms.brain.likeness import left_minus_right
-from capsnet_monai.transforms.brain.loading import read_volume
+from capsnet_monai.transforms.brain.inspection import left_minus_right
 from capsnet_monai.transforms.brain.registration import STANDARD_GRID, STANDARD_SHAPE
-from capsnet_monai.weights import save_weights
+from capsnet_monai.utils.files import as_path
+
+logger = logging.getLogger(__name__)
 
 
 class FinderWriter:
@@ -52,7 +55,7 @@ class FinderWriter:
         save_weights(self.finder, self.path)
         if self.validation:
             scores = [self._dice(case) for case in self.validation]
-            print(f"Validation Dice of the brain: mean {np.mean(scores):.4f}, worst {min(scores):.4f}")
+            logger.info("Validation Dice of the brain: mean %.4f, worst %.4f", np.mean(scores), min(scores))
 
     def _set_average(self, brains: Sequence[Tensor]) -> None:
         mean = torch.stack([torch.stack([intensity * inside, inside]) for intensity, inside in brains]).mean(0)

@@ -1,18 +1,21 @@
 """Collect the cases' scores, and write them with their means."""
 
+import logging
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from ignite.engine import Engine, Events
 
-from capsnet_monai import processes
-from capsnet_monai.files import as_path
 from capsnet_monai.reporting.statistics import mean_with_interval
 from capsnet_monai.reporting.tables import write_table
 from capsnet_monai.transforms.scoring import ScoreStructuresd
+from capsnet_monai.utils import processes
+from capsnet_monai.utils.files import as_path
 
 PRINTED = {"dice": "Dice", "absolute_ratio_error": "error of the cardiothoracic ratio"}
+
+logger = logging.getLogger(__name__)
 
 
 class MetricsWriter:
@@ -47,11 +50,8 @@ class MetricsWriter:
         for row in summary:
             if row["metric"] in PRINTED and row["cases"]:
                 interval = " ({ci95_low:.3f} to {ci95_high:.3f})" if row["subjects"] > 1 else ""
-                print(
-                    ("{structure:20} " + PRINTED[row["metric"]] + " {mean:.3f}" + interval + ", n = {cases}").format(
-                        **row
-                    )
-                )
+                line = "{structure:20} " + PRINTED[row["metric"]] + " {mean:.3f}" + interval + ", n = {cases}"
+                logger.info(line.format(**row))
 
     def _summarize(self, structure: str, metric: str) -> dict[str, Any]:
         rows = [row for row in self.rows if row["structure"] == structure and metric in row]

@@ -1,5 +1,6 @@
 """Show how training goes, in the terminal and in TensorBoard."""
 
+import logging
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -8,9 +9,11 @@ from torch.optim import Optimizer
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
-from capsnet_monai import processes
-from capsnet_monai.files import as_path
 from capsnet_monai.handlers.validation import ValidationEvents
+from capsnet_monai.utils import processes
+from capsnet_monai.utils.files import as_path
+
+logger = logging.getLogger(__name__)
 
 
 class TrainingLog:
@@ -32,9 +35,9 @@ class TrainingLog:
     def _open(self, engine: Engine) -> None:
         step = engine.state.iteration
         if step >= self.total_steps:
-            tqdm.write(f"This run already has {step} steps. Raise --max-steps to train on.")
+            logger.info("This run already has %d steps. Raise --max-steps to train on.", step)
         elif step:
-            tqdm.write(f"Resuming from step {step}. The run keeps its own weights and learning rate.")
+            logger.info("Resuming from step %d. The run keeps its own weights and learning rate.", step)
         # Steps that a killed run logged after its last checkpoint are run again, so their points are dropped.
         self.writer = self.opened.enter_context(SummaryWriter(str(self.log_dir), purge_step=step + 1 if step else 0))
         self.bar = tqdm(desc="Training", total=max(step, self.total_steps), initial=step, unit="step", mininterval=1)
@@ -51,7 +54,7 @@ class TrainingLog:
         step, metrics = engine.state.iteration, engine.state.metrics
         self.writer.add_scalar("validation/dice", metrics["validation"], step)
         self.writer.flush()
-        tqdm.write(f"Step {step}: validation Dice {metrics['validation']:.4f}, best {metrics['best']:.4f}")
+        logger.info("Step %d: validation Dice %.4f, best %.4f", step, metrics["validation"], metrics["best"])
 
     def _close_and_raise(self, engine: Engine, error: BaseException) -> None:
         self.opened.close()

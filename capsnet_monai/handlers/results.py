@@ -1,6 +1,6 @@
 """Collect the cases' results, and write them when the run ends."""
 
-import sys
+import logging
 from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -8,15 +8,19 @@ from typing import Any
 
 from ignite.engine import Engine, Events
 
-from capsnet_monai import __version__, processes
-from capsnet_monai.console import progress, tell
-from capsnet_monai.files import as_path, sha256
+from capsnet_monai import __version__
 from capsnet_monai.models import ModelDescription
-from capsnet_monai.records import Records
 from capsnet_monai.reporting.colours import write_colour_tables
 from capsnet_monai.reporting.page import write_report
 from capsnet_monai.reporting.tables import write_table
 from capsnet_monai.reporting.views import View
+from capsnet_monai.runs.records import Records
+from capsnet_monai.utils import processes
+from capsnet_monai.utils.checksums import sha256
+from capsnet_monai.utils.console import progress
+from capsnet_monai.utils.files import as_path
+
+logger = logging.getLogger(__name__)
 
 
 class ColourTableWriter:
@@ -35,7 +39,7 @@ class ColourTableWriter:
 
 
 class ResultsWriter:
-    """Show progress, print a line for each failed or doubtful case, and write measurements.csv and report.html."""
+    """Show progress, log each failure and warning, and write measurements.csv and report.html."""
 
     def __init__(self, records: Records, view: View, weights: str | Path) -> None:
         self.records, self.output_dir, self.view, self.weights = records, records.output_dir, view, as_path(weights)
@@ -57,9 +61,9 @@ class ResultsWriter:
         row = {"input": case["input"], "name": case["found"]["name"], **case["result"], **self.provenance}
         self.kept += case.get("kept", False)
         if row["status"] == "failed":
-            tell(f"failed: {row['message']}")
+            logger.error(row["message"], extra={"prefix": "failed"})
         if row["status"] == "warning":
-            tell(f"warning: {row['input']}: {row['message']}")
+            logger.warning("%s: %s", row["input"], row["message"])
         self.rows.append(row)
         self.bar.update()
 
@@ -74,4 +78,4 @@ class ResultsWriter:
         write_report(report, self.rows, self.view, self.records.overlay)
         done = sum(row["status"] != "failed" for row in self.rows)
         earlier = f" ({self.kept} kept from an earlier run)" if self.kept else ""
-        tell(f"Segmented {done} of {len(self.rows)}{earlier}. Report: {report}", sys.stdout)
+        logger.info("Segmented %d of %d%s. Report: %s", done, len(self.rows), earlier, report)

@@ -9,13 +9,13 @@ from torch import nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LambdaLR, LRScheduler
 
-from capsnet_monai import processes
 from capsnet_monai.data import StepLoader
 from capsnet_monai.errors import InputError
-from capsnet_monai.files import as_path
 from capsnet_monai.models import ModelDescription
+from capsnet_monai.models.weights import read_tensors, write_tensors
 from capsnet_monai.networks.checks import require_counts
-from capsnet_monai.weights import read_tensors, write_tensors
+from capsnet_monai.utils import processes
+from capsnet_monai.utils.files import as_path
 
 CHECKPOINT_VERSION = 1
 

@@ -6,12 +6,12 @@ from ignite.engine import Engine, EventEnum, Events
 from monai.engines import Evaluator
 from torch import nn
 
-from capsnet_monai import processes
-from capsnet_monai.backups import set_aside
-from capsnet_monai.files import as_path
 from capsnet_monai.models import ModelDescription
+from capsnet_monai.models.weights import save_weights
 from capsnet_monai.networks.checks import require_counts
-from capsnet_monai.weights import save_weights
+from capsnet_monai.utils import processes
+from capsnet_monai.utils.backups import set_aside
+from capsnet_monai.utils.files import as_path
 
 
 class ValidationEvents(EventEnum):

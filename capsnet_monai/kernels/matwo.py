@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from capsnet_monai.kernels.packing import new_by_rows
+from capsnet_monai.kernels.cpu.packing import new_by_rows
 
 _ARGUMENTS = (
     "Tensor children, Tensor kernel, Tensor pose, Tensor appearance, Tensor bias, "
@@ -14,7 +14,7 @@ _ARGUMENTS = (
 
 
 def _call(*arguments: Any) -> Any:
-    from capsnet_monai.kernels.matwo_layer import MatwoLayerCall
+    from capsnet_monai.kernels.cpu.matwo_layer import MatwoLayerCall
 
     return MatwoLayerCall(*arguments)
 

@@ -33,7 +33,7 @@ def fused_vector_layer(
 
 
 def _call(*arguments: Any) -> Any:
-    from capsnet_monai.kernels.vector_layer import VectorLayerCall
+    from capsnet_monai.kernels.cpu.vector_layer import VectorLayerCall
 
     return VectorLayerCall(*arguments)
 
@@ -61,7 +61,7 @@ def _gradients(*arguments: Any) -> Any:
 
 @_layer.register_fake
 def _results_like(children: Tensor, *others: Any) -> tuple[Tensor, Tensor]:
-    from capsnet_monai.kernels.vector_plan import plan_for
+    from capsnet_monai.kernels.cpu.vector_plan import plan_for
 
     sizes = Sizes.of(children, *others[:4])
     votes = children.new_empty(0)

@@ -1,8 +1,8 @@
 """What a weights file is for, as stored in model.json."""
 
-from capsnet_monai.models.architectures import build_network
 from capsnet_monai.models.boxes import Box, aligned_shape
 from capsnet_monai.models.brain import BrainModel
+from capsnet_monai.models.building import build_network
 from capsnet_monai.models.chest import ChestModel
 from capsnet_monai.models.description import ModelDescription, describe_weights, find_description
 

@@ -1,18 +1,14 @@
 """The networks that a model.json can name."""
 
 import re
-from collections import OrderedDict
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from monai.networks import nets
 from torch import nn
 
-from capsnet_monai.errors import InputError, one_line
+from capsnet_monai.errors import InputError
 from capsnet_monai.networks import CapsNet3D, MatVecCapsNet, MatwoCapsNet, SegCaps, SlimUNet
-
-if TYPE_CHECKING:
-    from capsnet_monai.models.description import ModelDescription
 
 # No "$", "@", "%" or "_target_", which a config's parser would act on.
 WORD = re.compile(r"[^\W_][\w.-]*")
@@ -42,15 +38,3 @@ def _is_plain(value: Any) -> bool:
     if isinstance(value, list | tuple):
         return all(map(_is_plain, value))
     return bool(WORD.fullmatch(value)) if isinstance(value, str) else isinstance(value, int | float | None)
-
-
-def build_network(model: "ModelDescription") -> nn.Module:
-    """The untrained network. Where scores meet a threshold, one that would return logits is followed by a sigmoid."""
-    name, arguments = model.architecture["name"], model.architecture["arguments"]
-    try:
-        network = model.networks[name](**arguments)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} cannot be built from its arguments: {one_line(error)}") from None
-    if name in LOGIT_NETWORKS and not model.scores_background:
-        return nn.Sequential(OrderedDict(logits=network, sigmoid=nn.Sigmoid()))
-    return network

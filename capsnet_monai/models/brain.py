@@ -70,3 +70,7 @@ class BrainModel(ModelDescription):
     @property
     def channels(self) -> list[str]:
         return list(self.boxes[0].labels)
+
+    @property
+    def input_shape(self) -> list[int]:
+        return [len(side) for side in self.boxes[0].offsets(self.spacing)]

@@ -54,6 +54,14 @@ class ChestModel(ModelDescription):
         return bool(self.out_channels > 1)
 
     @property
+    def derives_out_channels(self) -> bool:
+        return self.scores_background
+
+    @property
+    def input_shape(self) -> list[int]:
+        return [self.image_size] * 2
+
+    @property
     def reference_labels(self) -> dict[str, int]:
         others = {name: value for name, value in self.labels.items() if name != BOTH_LUNGS}
         return SINGLE_LUNGS | others if BOTH_LUNGS in self.labels else others

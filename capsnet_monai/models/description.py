@@ -9,8 +9,8 @@ from typing import Any, ClassVar, Self, TypeVar
 from torch import nn
 
 from capsnet_monai.errors import InputError, one_line
-from capsnet_monai.files import as_path, read_json, write_text
 from capsnet_monai.models.architectures import WORD, check_architecture
+from capsnet_monai.utils.files import as_path, read_json, write_text
 
 FORMAT_VERSION = 1
 
@@ -50,6 +50,16 @@ class ModelDescription(ABC):
     def channels(self) -> list[str]:
         """What each output of the network scores. The background's name is empty."""
         return [""] * self.scores_background + list(self.labels)
+
+    @property
+    def derives_out_channels(self) -> bool:
+        """Whether the network has the ``out_channels`` that train.json derives from the structures."""
+        return True
+
+    @property
+    def input_shape(self) -> list[int] | None:
+        """The spatial shape of what the network sees, or None if it takes any."""
+        return None
 
     @property
     def reference_labels(self) -> dict[str, int]:

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from capsnet_monai.errors import InputError
-from capsnet_monai.models.architectures import build_network
+from capsnet_monai.models.building import build_network
 from capsnet_monai.models.description import ModelDescription, describe_weights
+from capsnet_monai.models.weights import load_weights
 from capsnet_monai.networks import MatrixCapsules
-from capsnet_monai.weights import load_weights
 
 
 def start_from(weights: Path, network: nn.Module, model: ModelDescription) -> list[str]:

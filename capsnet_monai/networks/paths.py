@@ -24,7 +24,7 @@ def kernel_applies(children: Tensor, *parameters: Tensor) -> bool:
 @torch.compiler.assume_constant_result
 def has_native_bfloat16() -> bool:
     """Elsewhere it is emulated, which is slower than float32."""
-    from capsnet_monai.kernels.width import HAS_BFLOAT16  # imports numba
+    from capsnet_monai.kernels.cpu.width import HAS_BFLOAT16
 
     return HAS_BFLOAT16
 

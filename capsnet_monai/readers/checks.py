@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from capsnet_monai.errors import InputError, one_line
-from capsnet_monai.quiet import quietly
+from capsnet_monai.utils.quiet import quietly
 
 MAX_VOXELS = 1024**3
 MAX_SIDE = 16384

@@ -5,8 +5,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from capsnet_monai.errors import InputError
-from capsnet_monai.folders import files_under
-from capsnet_monai.formats import (
+from capsnet_monai.readers.checks import reading
+from capsnet_monai.readers.content import Radiograph, Volume
+from capsnet_monai.readers.dicom.headers import is_dicom
+from capsnet_monai.readers.dicom.radiograph import read_dicom_radiograph
+from capsnet_monai.readers.dicom.series import series_files
+from capsnet_monai.readers.dicom.volume import read_dicom_volume
+from capsnet_monai.readers.formats import (
     DICOM_ENDINGS,
     META_ENDINGS,
     NRRD_ENDINGS,
@@ -17,16 +22,11 @@ from capsnet_monai.formats import (
     has_ending,
     require_file,
 )
-from capsnet_monai.readers.checks import reading
-from capsnet_monai.readers.content import Radiograph, Volume
-from capsnet_monai.readers.dicom.headers import is_dicom
-from capsnet_monai.readers.dicom.radiograph import read_dicom_radiograph
-from capsnet_monai.readers.dicom.series import series_files
-from capsnet_monai.readers.dicom.volume import read_dicom_volume
 from capsnet_monai.readers.jsrt import read_jsrt
 from capsnet_monai.readers.nifti import pair_files, read_nifti_radiograph, read_nifti_volume
 from capsnet_monai.readers.nrrd_meta import TextHeader, read_nrrd_or_meta
 from capsnet_monai.readers.pictures import read_picture_radiograph
+from capsnet_monai.utils.folders import files_under
 
 
 def load_volume(path: Path, files: Sequence[Path] = ()) -> Volume:

@@ -1,4 +1,4 @@
-"""Images that a caller already holds."""
+"""Images that a caller already holds, and masks in the same order of axes."""
 
 from dataclasses import replace
 from typing import Any
@@ -55,6 +55,15 @@ def radiograph_in_memory(image: Any, pixel_mm: float | None = None) -> Radiograp
             raise Refusal(f"expected (rows, columns) or (rows, columns, colours), got the shape {given_shape}")
         check_picture_size(*rows.shape[::-1])
         return Radiograph(rows, pixel_mm or 0)
+
+
+def volume_mask(mask: MetaTensor, image: Any) -> tuple[np.ndarray, np.ndarray | None]:
+    return mask.numpy()[0], mask.affine.numpy()
+
+
+def radiograph_mask(mask: MetaTensor, image: Any) -> tuple[np.ndarray, np.ndarray | None]:
+    """As (rows, columns), unless the ``image`` came in MONAI's order. It has no affine."""
+    return mask.numpy() if isinstance(image, MetaTensor) else np.ascontiguousarray(mask.numpy().T), None
 
 
 def _numbers(values: Any) -> np.ndarray:

@@ -12,9 +12,9 @@ import nibabel
 import numpy as np
 from nibabel.fileholders import FileHolder
 
-from capsnet_monai.formats import MGH_ENDINGS, PAIR_ENDINGS, has_ending
 from capsnet_monai.readers.checks import Refusal, check_affine, check_length, check_picture_size, check_volume_shape
 from capsnet_monai.readers.content import MM_PER_UNIT, Radiograph, Volume, square_side, to_grey
+from capsnet_monai.readers.formats import MGH_ENDINGS, PAIR_ENDINGS, has_ending
 
 HEAD_MM = (20, 2000)  # the longest side of any scan of a head
 

@@ -10,9 +10,9 @@ from pathlib import Path
 import nibabel
 import numpy as np
 
-from capsnet_monai.formats import NRRD_ENDINGS, has_ending
 from capsnet_monai.readers.checks import Refusal, check_affine, check_length, check_volume_shape
 from capsnet_monai.readers.content import LPS_TO_RAS, Volume
+from capsnet_monai.readers.formats import NRRD_ENDINGS, has_ending
 from capsnet_monai.readers.itk_images import read_itk_header, read_itk_pixels
 
 CHUNK = 2**20

@@ -4,7 +4,7 @@ import colorsys
 from collections.abc import Mapping
 from pathlib import Path
 
-from capsnet_monai.files import write_text
+from capsnet_monai.utils.files import write_text
 
 Colour = tuple[int, int, int]
 

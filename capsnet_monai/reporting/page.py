@@ -6,10 +6,10 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader
 
-from capsnet_monai.files import write_text
 from capsnet_monai.reporting.cohort import BINS, Distribution
 from capsnet_monai.reporting.colours import colour_of
 from capsnet_monai.reporting.views import View
+from capsnet_monai.utils.files import write_text
 
 Row = Mapping[str, Any]
 

@@ -5,8 +5,9 @@ from monai.data import MetaTensor
 from nibabel.affines import from_matvec
 from PIL import Image, ImageDraw
 
+from capsnet_monai.geometry.grids import occupied
+from capsnet_monai.geometry.resampling import resample
 from capsnet_monai.reporting.overlays import draw_overlay
-from capsnet_monai.transforms.brain.grids import occupied, resample
 
 HEIGHT = 300
 FILL_OPACITY = 0.25

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from capsnet_monai.files import write_text
+from capsnet_monai.utils.files import write_text
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 

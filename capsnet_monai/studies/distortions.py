@@ -13,7 +13,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from capsnet_monai.errors import InputError
-from capsnet_monai.transforms.brain.loading import LoadVolumed, read_volume
+from capsnet_monai.readers.tensors import read_volume
+from capsnet_monai.transforms.brain.loading import LoadVolumed
 
 
 class RotatingInferer(Inferer):

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from capsnet_monai.errors import InputError
-from capsnet_monai.files import write_text
 from capsnet_monai.studies.comparing import Results, Row, describe_curve
+from capsnet_monai.utils.files import write_text
 
 BLOCK = re.compile(r"(<!-- include (?P<name>[\w.-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from capsnet_monai.errors import InputError, one_line
-from capsnet_monai.files import read_json
-from capsnet_monai.locations import BUNDLES, bundle_root
+from capsnet_monai.tasks import TASKS, bundle_root
+from capsnet_monai.utils.files import read_json
 
 # Names become files and folders, on file systems that may ignore case.
 NAME = re.compile(r"[a-z0-9][a-z0-9_-]*")
@@ -76,7 +76,7 @@ class Plan:
         if odd := [name for name in (*self.runs, *self.comparisons, *self.overlays.keys()) if not NAME.fullmatch(name)]:
             raise InputError(f"names are small letters and digits joined by _ or -, got {odd}")
         for name, run in self.runs.items():
-            _require_among([run.task], BUNDLES, f"the task of {name}")
+            _require_among([run.task], TASKS, f"the task of {name}")
             shipped = [path.stem for path in sorted(bundle_root(run.task).glob("configs/overlays/*.json"))]
             _require_among(run.overlays, [*self.overlays, *shipped], f"each overlay of {name}")
             _require_among(run.tests, [PLAIN_TEST, *self.overlays], f"each test of {name}")

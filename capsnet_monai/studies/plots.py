@@ -8,9 +8,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from capsnet_monai.files import replacing
 from capsnet_monai.studies.comparing import Results, Row, curve_names
 from capsnet_monai.studies.plans import Comparison
+from capsnet_monai.utils.files import replacing
 
 LINE_STYLES = ("-", "--", ":", "-.")
 

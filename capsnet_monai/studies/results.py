@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from capsnet_monai.errors import InputError, one_line
-from capsnet_monai.files import read_json, write_text
+from capsnet_monai.utils.files import read_json, write_text
 
 FORMAT_VERSION = 1
 

@@ -2,7 +2,7 @@
 
 import csv
 import json
-import sys
+import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,14 +10,15 @@ from typing import Any
 import numpy as np
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from capsnet_monai.console import tell
 from capsnet_monai.data import find_labelled_cases
 from capsnet_monai.errors import InputError
-from capsnet_monai.files import read_json, write_text
-from capsnet_monai.fingerprints import checksum
+from capsnet_monai.runs.workflows import load_workflow, run_workflow
 from capsnet_monai.studies.plans import PLAIN_TEST, Plan
 from capsnet_monai.studies.results import Result, result_path
-from capsnet_monai.workflows import load_workflow, run_workflow
+from capsnet_monai.utils.checksums import checksum
+from capsnet_monai.utils.files import read_json, write_text
+
+logger = logging.getLogger(__name__)
 
 
 class Trial:
@@ -53,7 +54,7 @@ class Trial:
         return stored == self.recipe
 
     def finish(self) -> None:
-        tell(f"Run {self.title}", sys.stdout)
+        logger.info("Run %s", self.title)
         write_text(self.folder / "recipe.json", json.dumps(self.recipe["training"]))
         self._work("train", self.run.overlays, output_dir=self.folder, seed=self.seed)
         dice = {test: self._score(test) for test in self.run.tests}

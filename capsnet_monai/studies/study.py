@@ -1,21 +1,23 @@
 """Run what a plan still lacks, and write its tables and plots."""
 
-import sys
+import logging
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from capsnet_monai.console import tell
 from capsnet_monai.data import find_labelled_cases
 from capsnet_monai.errors import InputError, find_cause, one_line
-from capsnet_monai.files import write_text
 from capsnet_monai.reporting.tables import write_table
 from capsnet_monai.studies.comparing import compare, curve_names
 from capsnet_monai.studies.pages import curve_table, dice_table, fill_page
 from capsnet_monai.studies.plans import Plan
 from capsnet_monai.studies.results import Result, result_path
 from capsnet_monai.studies.running import Trial
+from capsnet_monai.tasks import TASKS
+from capsnet_monai.utils.files import write_text
+
+logger = logging.getLogger(__name__)
 
 
 def run_study(
@@ -29,16 +31,21 @@ def run_study(
     only: Sequence[str] = (),
     page: Path | None = None,
     device: str | None = None,
+    **other_data: Path | None,
 ) -> None:
     """The arguments are the flags of ``capsnet-monai study``. A task without data trains nothing."""
     if find_spec("matplotlib") is None:
         raise InputError("study needs matplotlib: pip install matplotlib")
     plan = Plan.read(plan_path)
     selected = plan.select(only)
-    tasks: dict[str, dict[str, Any]] = {
-        "brain": {"dataset_dir": brain_data, "label_preset": label_preset, "device": device},
-        "chest": {"dataset_dir": chest_data, "training_fold": training_fold, "device": device},
-    }
+    data = {"brain_data": brain_data, "chest_data": chest_data, **other_data}
+    tasks: dict[str, dict[str, Any]] = {}
+    for name, record in TASKS.items():
+        tasks[name] = {"dataset_dir": data.pop(f"{name.replace('-', '_')}_data", None), "device": device}
+        tasks[name] |= {"label_preset": label_preset} if record.label_presets else {}
+        tasks[name] |= {"training_fold": training_fold} if record.folds else {}
+    if data:
+        raise TypeError(f"run_study() got an unexpected keyword argument {next(iter(data))!r}")
     for task, settings in tasks.items():
         _require_unseen_test_cases(settings["dataset_dir"], task, training_fold)
     trials = [
@@ -65,7 +72,7 @@ def _try_to_finish(trial: Trial) -> bool:
     except Exception as error:
         if not isinstance(find_cause(error), InputError):
             raise
-        tell(f"error: {trial.title}: {one_line(error)}")
+        logger.error("%s: %s", trial.title, one_line(error))
         return False
     return True
 
@@ -87,7 +94,7 @@ def _write_comparison(plan: Plan, name: str, output_dir: Path, unfinished: set[s
         run: [result_path(output_dir, run, seed) for seed in plan.runs[run].seeds] for run in comparison.run_names()
     }
     if waiting := [run for run, seeds in paths.items() if run in unfinished or not all(map(Path.exists, seeds))]:
-        tell(f"{name}: waits for {', '.join(waiting)}", sys.stdout)
+        logger.info("%s: waits for %s", name, ", ".join(waiting))
         return
     results = {run: [Result.read(path) for path in seeds] for run, seeds in paths.items()}
     rows = compare(comparison, results)
@@ -95,4 +102,4 @@ def _write_comparison(plan: Plan, name: str, output_dir: Path, unfinished: set[s
     write_text(output_dir / f"{name}.md", dice_table(rows))
     write_text(output_dir / f"{name}.curves.md", curve_table(curve_names(comparison), results))
     plot_comparison(output_dir / f"{name}.png", comparison, rows, results)
-    tell(f"{name}: {output_dir / name}.md", sys.stdout)
+    logger.info("%s: %s.md", name, output_dir / name)

@@ -2,31 +2,33 @@
 
 from capsnet_monai.transforms.brain.alignment import AlignBraind
 from capsnet_monai.transforms.brain.atrophy import RandElasticAtrophyd
-from capsnet_monai.transforms.brain.bias import CorrectBiasd, StripSkulld
+from capsnet_monai.transforms.brain.bias import CorrectBiasd
 from capsnet_monai.transforms.brain.box_crop import RandBoxCropd
+from capsnet_monai.transforms.brain.components import DropStrayPiecesd
 from capsnet_monai.transforms.brain.crops import NormalizeCropd
 from capsnet_monai.transforms.brain.elastic import QuickRand3DElasticd
 from capsnet_monai.transforms.brain.finding import FindBraind
 from capsnet_monai.transforms.brain.head_views import FrameHeadd, RandHeadViewd
-from capsnet_monai.transforms.brain.likeness import InspectHeadd
+from capsnet_monai.transforms.brain.inspection import InspectHeadd
 from capsnet_monai.transforms.brain.loading import LoadVolumed
 from capsnet_monai.transforms.brain.measuring import CheckVolumesd, MeasureVolumesd
-from capsnet_monai.transforms.brain.pieces import DropStrayPiecesd
+from capsnet_monai.transforms.brain.scoring import ScoreVolumesd
+from capsnet_monai.transforms.brain.skull_stripping import StripSkulld
 from capsnet_monai.transforms.brain.stripped_brain import NormalizeStrippedBraind
 from capsnet_monai.transforms.brain.thick_slices import RandThickSlicesd
+from capsnet_monai.transforms.chest.components import KeepLargestPiecesd
 from capsnet_monai.transforms.chest.fitting import FitRadiographd
 from capsnet_monai.transforms.chest.inspection import InspectRadiographd
 from capsnet_monai.transforms.chest.intensities import NormalizeRadiographd
 from capsnet_monai.transforms.chest.loading import LoadRadiographd
 from capsnet_monai.transforms.chest.measuring import CheckAreasd, MeasureAreasd
 from capsnet_monai.transforms.chest.opacities import RandLungOpacitiesd
-from capsnet_monai.transforms.chest.pieces import KeepLargestPiecesd
 from capsnet_monai.transforms.chest.references import LoadChestLabelsd
+from capsnet_monai.transforms.chest.scoring import ScoreAreasd
 from capsnet_monai.transforms.dicom_seg import SaveDicomSegd
 from capsnet_monai.transforms.labels import LabelsToChannelsd, MapLabelsd, ScoresToLabelsd
 from capsnet_monai.transforms.quality import InspectScoresd
 from capsnet_monai.transforms.saving import SaveNiftiMaskd, SavePngMaskd
-from capsnet_monai.transforms.scoring import ScoreAreasd, ScoreVolumesd
 
 __all__ = [
     "AlignBraind",

@@ -11,13 +11,13 @@ from monai.data import MetaTensor
 
 from capsnet_monai import __version__
 from capsnet_monai.errors import InputError
-from capsnet_monai.formats import MASK_STAMP, SEGMENTATIONS
 from capsnet_monai.models import ModelDescription
-from capsnet_monai.quiet import quietly
 from capsnet_monai.readers.dicom.headers import Header, count_frames, frame_value, read_header
 from capsnet_monai.readers.dicom.volume import stack_slices
+from capsnet_monai.readers.formats import MASK_STAMP, SEGMENTATIONS
 from capsnet_monai.transforms.labels import relabel
 from capsnet_monai.transforms.saving import SaveMaskd
+from capsnet_monai.utils.quiet import quietly
 
 PROGRAM = "capsnet_monai"
 SERIES_NUMBER = 900  # after those of a scanner

@@ -10,8 +10,8 @@ from monai.transforms import MapTransform
 from monai.utils import convert_to_tensor
 from torch import Tensor
 
+from capsnet_monai.geometry.grids import occupied
 from capsnet_monai.models import ModelDescription
-from capsnet_monai.transforms.brain.grids import occupied
 
 
 class MapLabelsd(MapTransform):

@@ -12,12 +12,12 @@ from monai.transforms import SaveImaged
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
-from capsnet_monai.files import as_path, replacing
-from capsnet_monai.formats import MASK_STAMP, RADIOGRAPHS, VOLUMES, without_extension
+from capsnet_monai.geometry.grids import occupied
 from capsnet_monai.models import ModelDescription
 from capsnet_monai.readers.content import MM_PER_UNIT
-from capsnet_monai.transforms.brain.grids import occupied
+from capsnet_monai.readers.formats import MASK_STAMP, RADIOGRAPHS, VOLUMES, without_extension
 from capsnet_monai.transforms.labels import relabel
+from capsnet_monai.utils.files import as_path, replacing
 
 
 class SaveMaskd(SaveImaged):

@@ -13,9 +13,7 @@ from torch import Tensor
 
 from capsnet_monai.errors import InputError
 from capsnet_monai.models import ModelDescription
-from capsnet_monai.quiet import quietly
-from capsnet_monai.transforms.brain.grids import resample
-from capsnet_monai.transforms.chest.measuring import cardiothoracic_ratio, require_lung_sides
+from capsnet_monai.utils.quiet import quietly
 
 
 class ScoreStructuresd(Transform):
@@ -51,37 +49,6 @@ class ScoreStructuresd(Transform):
             name: dict(zip(self.metrics, _compare(mask[box] == value, reference[box] == value, spacing), strict=True))
             for name, value in self.labels.items()
         }
-
-
-class ScoreVolumesd(ScoreStructuresd):
-    """For 3D masks. A label on another grid is resampled to the mask's."""
-
-    metrics = ("dice", "hd95_mm", "volume_error_percent", "absolute_volume_error_percent")
-
-    def score(self, mask: MetaTensor, label: MetaTensor) -> dict[str, dict[str, float]]:
-        reference = resample(label.as_tensor(), label.affine.numpy(), mask.affine.numpy(), mask.shape[1:], "nearest")
-        return self._compare_all(mask.as_tensor(), reference, mask.pixdim.tolist(), label.meta)
-
-
-class ScoreAreasd(ScoreStructuresd):
-    """For radiographs. The heart also gets the error of the cardiothoracic ratio."""
-
-    metrics = ("dice", "hd95_px", "area_error_percent", "absolute_area_error_percent")
-    ratio_metrics = ("ratio_error", "absolute_ratio_error")
-
-    def metrics_of(self, structure: str) -> tuple[str, ...]:
-        return self.metrics + self.ratio_metrics if structure == "heart" else self.metrics
-
-    def score(self, mask: MetaTensor, label: MetaTensor) -> dict[str, dict[str, float]]:
-        found, true = mask.as_tensor().reshape(label.shape), label.as_tensor()
-        channels = {name: true == value for name, value in self.labels.items()}
-        require_lung_sides(channels, label.meta.get("filename_or_obj", "the label"))
-        scores = self._compare_all(found, true, (1, 1), label.meta)
-        found_ratio, true_ratio = (cardiothoracic_ratio(labels, self.labels) for labels in (found, true))
-        if found_ratio and true_ratio:
-            error = found_ratio - true_ratio
-            scores["heart"].update(zip(self.ratio_metrics, (error, abs(error)), strict=True))
-        return scores
 
 
 def _compare(found: Tensor, true: Tensor, spacing: Sequence[float]) -> tuple[float, ...]:

@@ -16,10 +16,10 @@ import pytest
 import torch
 from ignite.engine import Events
 
-from capsnet_monai import fingerprints
-from capsnet_monai.engines import CaseEvaluator
 from capsnet_monai.reporting.views import ChestView
-from capsnet_monai.workflows import bundle_root, load_workflow, run_workflow
+from capsnet_monai.runs import fingerprints
+from capsnet_monai.runs.engine import CaseEvaluator
+from capsnet_monai.runs.workflows import bundle_root, load_workflow, run_workflow
 from tests.phantoms import command, read_rows, save, voxels
 from tests.radiographs import pixels, radiograph, save_picture
 

@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from capsnet_monai.errors import InputError, one_line
-from capsnet_monai.processes import join
-from capsnet_monai.workflows import bundle_root, load_workflow, run_workflow
+from capsnet_monai.runs.workflows import bundle_root, load_workflow, run_workflow
+from capsnet_monai.utils.processes import join
 from tests import phantoms, radiographs
 from tests.launching import torchrun
 from tests.phantoms import command, read_rows, write_json

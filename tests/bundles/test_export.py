@@ -15,9 +15,9 @@ import torch
 from monai.utils import OptionalImportError
 
 from capsnet_monai.models import build_network
+from capsnet_monai.models.weights import load_weights, save_weights
 from capsnet_monai.networks import squash
-from capsnet_monai.weights import load_weights, save_weights
-from capsnet_monai.workflows import bundle_root, load_workflow
+from capsnet_monai.runs.workflows import bundle_root, load_workflow
 from tests.phantoms import tiny_model
 from tests.radiographs import TINY_ARGUMENTS, chest_model, radiograph, save_picture
 

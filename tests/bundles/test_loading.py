@@ -2,7 +2,7 @@ import monai.bundle
 import pytest
 import torch
 
-from capsnet_monai.workflows import bundle_root
+from capsnet_monai.runs.workflows import bundle_root
 
 
 @pytest.mark.parametrize("task", ["brain", "chest"])

@@ -6,7 +6,7 @@ import sys
 import pytest
 import torch
 
-from capsnet_monai.workflows import bundle_root
+from capsnet_monai.runs.workflows import bundle_root
 from tests import phantoms, radiographs
 from tests.phantoms import command, read_rows, write_json
 

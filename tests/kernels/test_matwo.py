@@ -8,9 +8,9 @@ import pytest
 import torch
 from numba.core import caching
 
-from capsnet_monai.kernels.lanes import compiled
+from capsnet_monai.kernels.cpu.lanes import compiled
+from capsnet_monai.kernels.cpu.matwo_tiles import forward_rows
 from capsnet_monai.kernels.matwo import fused_matwo_layer
-from capsnet_monai.kernels.matwo_tiles import forward_rows
 from capsnet_monai.networks import MatrixCapsules, MatwoCapsNet, TransposedMatrixCapsules
 from tests.kernels.comparing import assert_matches_the_plain_path, values_and_gradients
 

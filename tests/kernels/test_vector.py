@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 import torch
 
-from capsnet_monai.kernels import vector_plan
-from capsnet_monai.kernels.width import HAS_BFLOAT16, LANES
-from capsnet_monai.kernels.winograd import POINTS, winograd
+from capsnet_monai.kernels.cpu import vector_plan
+from capsnet_monai.kernels.cpu.width import HAS_BFLOAT16, LANES
+from capsnet_monai.kernels.cpu.winograd import POINTS, winograd
 from capsnet_monai.networks import CapsNet3D, ConvCapsules, TransposedConvCapsules, layers
 from tests.kernels.comparing import assert_matches_the_plain_path, values_and_gradients
 
@@ -87,9 +87,9 @@ def test_autocast_rounds_only_to_bfloat16_and_only_where_the_cpu_has_it(dtype):
 @pytest.mark.slow
 def test_the_other_width_of_vectors_gives_the_same(tmp_path):
     script = f"""
-import capsnet_monai.kernels.width as width
+import capsnet_monai.kernels.cpu.width as width
 width.LANES, width.HAS_BFLOAT16 = {24 - LANES}, False
-from capsnet_monai.kernels.products import PANEL
+from capsnet_monai.kernels.cpu.products import PANEL
 from tests.kernels.test_vector import assert_matches_the_plain_path, errors_in_bfloat16, random_case
 assert PANEL != {2 * LANES}
 for seed in range(28):

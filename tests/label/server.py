@@ -13,8 +13,8 @@ from pathlib import Path
 
 import torch
 
-from capsnet_monai.label_app import install_bundles
-from capsnet_monai.locations import BUNDLES, bundle_root
+from capsnet_monai.monai_label.app import install_bundles
+from capsnet_monai.tasks import TASKS, bundle_root
 
 ROOT = Path(__file__).parents[2]
 MANUAL = (ROOT / "docs/monai_label.md").read_text("utf-8")
@@ -60,11 +60,11 @@ class Server:
             "GLOO_SOCKET_IFNAME": "lo",
         }
         printed = self.shell(COMMANDS["Install"].removeprefix("make label-env\n"))
-        self.start_lines = dict(zip(BUNDLES, re.findall(".* start_server .*", printed), strict=True))
+        self.start_lines = dict(zip(TASKS, re.findall(".* start_server .*", printed), strict=True))
 
     @property
     def weights(self):
-        return self.app / "model" / BUNDLES[self.task] / "models/model.pt"
+        return self.app / "model" / TASKS[self.task].bundle / "models/model.pt"
 
     def _bash(self, script):
         return ["bash", "-ec", ACTIVATE + re.sub(r"(--port |127\.0\.0\.1:)800\d", rf"\g<1>{self.port}", script)]
@@ -108,7 +108,7 @@ class Server:
         """The mask's file and the JSON of the reply. A file is uploaded, and anything else is named."""
         source, query = (["-F", f"file=@{image}"], "") if Path(image).is_file() else ([], f"?image={image}")
         status, content_type, content = self.send(
-            "POST", f"infer/{BUNDLES[self.task]}{query}", *source, "--form-string", f"params={json.dumps(params)}"
+            "POST", f"infer/{TASKS[self.task].bundle}{query}", *source, "--form-string", f"params={json.dumps(params)}"
         )
         assert status == 200, self.last_words()
         reply, mask = email.message_from_bytes(b"Content-Type: %s\r\n\r\n%s" % (content_type, content)).get_payload()
@@ -126,7 +126,7 @@ class Server:
         """One epoch. Returns what the server wrote meanwhile."""
         written = len(self.log.read_bytes())
         body = "-H", "Content-Type: application/json", "-d", json.dumps({**params, "max_epochs": 1})
-        self.ask("POST", f"train/{BUNDLES[self.task]}?run_sync={not in_background}", *body)
+        self.ask("POST", f"train/{TASKS[self.task].bundle}?run_sync={not in_background}", *body)
         if in_background:
             assert self.finished_training()["status"] == "DONE", self.last_words()
         return self.log.read_bytes()[written:].decode()
@@ -137,7 +137,7 @@ class Server:
 
     def panel_settings(self):
         """What 3D Slicer sends with a training: every setting that the server offers, or the first of its choices."""
-        offered = self.ask("GET", "info/")["trainers"][BUNDLES[self.task]]["config"]
+        offered = self.ask("GET", "info/")["trainers"][TASKS[self.task].bundle]["config"]
         return {key: value[0] if isinstance(value, list) else value for key, value in offered.items()}
 
     def remove_cases(self):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from capsnet_monai.data.presets import PRESETS
-from capsnet_monai.transforms.brain.loading import read_volume
+from capsnet_monai.readers.tensors import read_volume
 from tests.label.replies import assert_same_measurements, segment
 from tests.label.server import COMMANDS, ROOT, Server, largest_change, shipped_weights
 from tests.phantoms import LABELS, dice, reordered, save, voxels

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from capsnet_monai.label_app import install_bundles
-from capsnet_monai.transforms.chest.references import read_chest_labels
+from capsnet_monai.monai_label.app import install_bundles
+from capsnet_monai.readers.chest_labels import read_chest_labels
 from tests.label.replies import assert_same_measurements, segment
 from tests.label.server import Server, largest_change, shipped_weights
 from tests.phantoms import dice, save

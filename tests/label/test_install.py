@@ -7,9 +7,9 @@ import shutil
 import pytest
 from monai.bundle import ConfigParser
 
-from capsnet_monai.locations import BUNDLES, bundle_root
 from capsnet_monai.models import build_network
-from capsnet_monai.weights import save_weights
+from capsnet_monai.models.weights import save_weights
+from capsnet_monai.tasks import TASKS, bundle_root
 from tests.label.server import largest_change, shipped_weights
 from tests.phantoms import command, tiny_model, touch
 from tests.radiographs import chest_model
@@ -21,7 +21,7 @@ def app(tmp_path):
 
 
 def bundle(app, task):
-    return app / "model" / BUNDLES[task]
+    return app / "model" / TASKS[task].bundle
 
 
 def contents(folder):
@@ -48,7 +48,8 @@ def write_model(model, folder):
 def test_both_bundles_are_copied_and_each_gets_a_private_server(app, capsys):
     assert command("label-app", app) == 0
     lines = [line for line in capsys.readouterr().out.splitlines() if "start_server" in line]
-    for (task, name), line in zip(BUNDLES.items(), lines, strict=True):
+    for task, line in zip(TASKS, lines, strict=True):
+        name = TASKS[task].bundle
         assert (bundle(app, task) / "models/model.pt").read_bytes() == shipped_weights(task).read_bytes()
         assert (bundle(app, task) / "docs/data_license.txt").is_file()
         assert str(app) in shlex.split(line)
@@ -82,7 +83,7 @@ def test_running_again_changes_nothing_and_an_edited_config_is_kept_aside(app, t
 
 
 @pytest.mark.parametrize(
-    ("task", "model"), [("brain", tiny_model()), ("chest", chest_model({"rib": 1}, image_size=32))], ids=BUNDLES
+    ("task", "model"), [("brain", tiny_model()), ("chest", chest_model({"rib": 1}, image_size=32))], ids=TASKS
 )
 def test_own_weights_rewrite_the_configs_and_restoring_undoes_it(app, tmp_path, task, model):
     assert command("label-app", app, "--task", task) == 0
@@ -141,7 +142,7 @@ def test_without_an_app_the_error_names_the_cause(tmp_path, capsys, name, messag
 
 def test_a_link_to_the_installed_bundle_is_refused(app, tmp_path, capsys, monkeypatch):
     installed = shutil.copytree(bundle_root("chest"), tmp_path / "installed")
-    monkeypatch.setattr("capsnet_monai.label_app.bundle_root", lambda task: installed)
+    monkeypatch.setattr("capsnet_monai.monai_label.app.bundle_root", lambda task: installed)
     (app / "model").mkdir()
     bundle(app, "chest").symlink_to(installed)
     before = contents(installed)

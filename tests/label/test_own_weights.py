@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import pytest
 
-from capsnet_monai.label_app import install_bundles
+from capsnet_monai.monai_label.app import install_bundles
 from tests.label.replies import assert_same_measurements, segment
 from tests.label.server import Server, largest_change
 from tests.phantoms import phantom, save, voxels, write_json

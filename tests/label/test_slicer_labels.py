@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from capsnet_monai.errors import InputError
-from capsnet_monai.transforms.chest.references import read_chest_labels
+from capsnet_monai.readers.chest_labels import read_chest_labels
 from tests.phantoms import reordered
 from tests.radiographs import LABELS, radiograph
 from tests.volumes import write_volume

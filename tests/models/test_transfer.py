@@ -4,7 +4,7 @@ import torch
 from capsnet_monai.errors import InputError
 from capsnet_monai.models import ChestModel, build_network
 from capsnet_monai.models.transfer import start_from
-from capsnet_monai.weights import save_weights
+from capsnet_monai.models.weights import save_weights
 from tests.phantoms import TINY_MODEL, tiny_model
 from tests.radiographs import FIVE_LABELS, LABELS, TINY_ARGUMENTS
 

@@ -7,7 +7,7 @@ import pytest
 from pydicom import dcmread, uid
 
 from capsnet_monai.errors import InputError
-from capsnet_monai.transforms.brain.loading import read_volume
+from capsnet_monai.readers.tensors import read_volume
 from tests.dicoms import write_dicom, write_enhanced, write_series
 from tests.phantoms import reordered
 from tests.volumes import assert_same_scan, oblique, whole_numbers

@@ -10,8 +10,8 @@ from PIL import Image
 from pydicom import uid
 
 from capsnet_monai.errors import InputError
-from capsnet_monai.transforms.chest.loading import read_radiograph
-from capsnet_monai.transforms.chest.references import read_chest_labels
+from capsnet_monai.readers.chest_labels import read_chest_labels
+from capsnet_monai.readers.tensors import read_radiograph
 from tests.dicoms import item, write_dicom
 from tests.phantoms import save
 from tests.pngs import png_that_claims

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from capsnet_monai.errors import InputError
-from capsnet_monai.transforms.brain.loading import read_volume
+from capsnet_monai.readers.tensors import read_volume
 from tests.phantoms import reordered, save
 from tests.volumes import VOXEL_ORDERS, assert_same_scan, oblique, whole_numbers, write_volume, write_with_itk
 

@@ -15,12 +15,12 @@ from pathlib import Path
 
 import nibabel
 import numpy as np
+from capsnet_monai.flags import build_parser
+from capsnet_monai.workflows import load_workflow
 from ignite.engine import Events
 from surface import describe, flags, import_name, public_names
 
 import capsnet_monai
-from capsnet_monai.flags import build_parser
-from capsnet_monai.workflows import load_workflow
 from tests import phantoms, radiographs
 from tests.phantoms import command, write_json
 

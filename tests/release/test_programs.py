@@ -4,10 +4,11 @@ import json
 from pydoc import locate
 
 import pytest
-from monai.bundle import ConfigParser
-
 from capsnet_monai.flags import build_parser
 from capsnet_monai.workflows import bundle_root, load_workflow
+from monai.bundle import ConfigParser
+
+from capsnet_monai.tasks import Deferred
 from tests.release.surface import RELEASE, describe, flags, import_name
 
 NAMES = json.loads((RELEASE / "names.json").read_text())
@@ -83,7 +84,8 @@ def test_each_config_id_can_still_be_set_and_names_the_same_component(task, name
     assert released.keys() - now.keys() == set()
     for key, target in released.items():
         if key.endswith("_target_") and target.startswith("capsnet_monai."):
-            assert locate(now[key]) is locate(target), key
+            component = locate(now[key])
+            assert (component.load() if isinstance(component, Deferred) else component) is locate(target), key
 
 
 @pytest.mark.parametrize(("task", "name"), OVERLAYS)

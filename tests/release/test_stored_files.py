@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from capsnet_monai.workflows import bundle_root, run_workflow
 from monai.bundle import ConfigWorkflow
 
 from capsnet_monai.segmenter import Segmenter
-from capsnet_monai.workflows import bundle_root, run_workflow
 from tests.phantoms import command, read_rows, voxels
 from tests.radiographs import pixels, save_picture
 from tests.release.surface import RELEASE

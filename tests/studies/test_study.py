@@ -9,8 +9,8 @@ import pytest
 import torch
 from PIL import Image
 
+from capsnet_monai.runs.workflows import load_workflow
 from capsnet_monai.studies.plans import Plan
-from capsnet_monai.workflows import load_workflow
 from tests.phantoms import (
     LABELS,
     NO_AUGMENTATION,

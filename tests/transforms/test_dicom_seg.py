@@ -9,9 +9,8 @@ from monai.data import MetaTensor
 from pydicom import dcmread, uid
 
 from capsnet_monai.errors import InputError
+from capsnet_monai.readers.tensors import read_radiograph, read_volume
 from capsnet_monai.transforms import SaveDicomSegd
-from capsnet_monai.transforms.brain.loading import read_volume
-from capsnet_monai.transforms.chest.loading import read_radiograph
 from tests.dicoms import write_dicom, write_enhanced, write_series
 from tests.phantoms import command, phantom, reordered, tiny_model
 from tests.radiographs import FIVE_LABELS, chest_model, radiograph

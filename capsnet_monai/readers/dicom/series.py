@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from capsnet_monai.errors import InputError
-from capsnet_monai.folders import files_in, files_under
 from capsnet_monai.readers.checks import Refusal, reading
 from capsnet_monai.readers.dicom.headers import count_frames, is_dicom, other_object, read_header
+from capsnet_monai.utils.folders import files_in, files_under
 
 KEYWORDS = (
     *("SOPClassUID", "SeriesInstanceUID", "SeriesNumber", "SeriesDescription"),

@@ -9,8 +9,9 @@ from monai.transforms import InvertibleTransform, MapTransform
 from monai.utils import TraceKeys, ensure_tuple_rep
 from torch.nn import functional as F
 
+from capsnet_monai.geometry.grids import centred_grid, with_voxels
+from capsnet_monai.geometry.resampling import resample
 from capsnet_monai.models import BrainModel, aligned_shape
-from capsnet_monai.transforms.brain.grids import centred_grid, resample, with_voxels
 
 
 class AlignBraind(MapTransform, InvertibleTransform):

@@ -8,7 +8,7 @@ from scipy import ndimage
 from torch import Tensor
 
 from capsnet_monai.errors import InputError
-from capsnet_monai.transforms.brain.grids import voxel_mm3
+from capsnet_monai.geometry.grids import voxel_mm3
 
 SAMPLE_SIZE = 3e5
 LEAST_FILL_SHARE = 0.01

@@ -7,7 +7,7 @@ import numpy as np
 from monai.transforms import Transform
 
 from capsnet_monai.errors import InputError
-from capsnet_monai.transforms.brain.grids import with_voxels
+from capsnet_monai.geometry.grids import with_voxels
 from capsnet_monai.transforms.brain.stripped_brain import BRIGHTEST, WHITE_MATTER_PERCENTILE, frame_near
 
 FLUID_PERCENTILE, FLUID = 1, 0.2

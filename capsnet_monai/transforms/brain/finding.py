@@ -14,13 +14,15 @@ from scipy import linalg, ndimage
 from torch import Tensor
 
 from capsnet_monai.errors import InputError
-from capsnet_monai.files import as_path, sha256
+from capsnet_monai.geometry.components import largest_component
+from capsnet_monai.geometry.grids import centred_grid, with_voxels
+from capsnet_monai.geometry.resampling import resample, shrink, soften
+from capsnet_monai.models.weights import load_weights
 from capsnet_monai.networks import BrainFinder
 from capsnet_monai.transforms.brain.background import gaps_near, without_extremes
-from capsnet_monai.transforms.brain.grids import centred_grid, resample, shrink, soften, with_voxels
 from capsnet_monai.transforms.brain.registration import STANDARD_GRID, STANDARD_SHAPE, register
-from capsnet_monai.transforms.connectivity import largest_piece
-from capsnet_monai.weights import load_weights
+from capsnet_monai.utils.checksums import sha256
+from capsnet_monai.utils.files import as_path
 
 WORKING_MM = 2.0
 VIEW_SHAPE = (BrainFinder.side,) * 3
@@ -112,7 +114,7 @@ def _middle_of_head(voxels: np.ndarray, affine: np.ndarray) -> np.ndarray:
 
 
 def _around_largest_piece(probability: np.ndarray) -> np.ndarray:
-    return np.asarray(probability * ndimage.binary_dilation(largest_piece(probability > 0.5), np.ones((3, 3, 3))))
+    return np.asarray(probability * ndimage.binary_dilation(largest_component(probability > 0.5), np.ones((3, 3, 3))))
 
 
 def _fit_coordinates(coordinates: np.ndarray, inside: np.ndarray, grid: np.ndarray) -> np.ndarray:

@@ -12,10 +12,11 @@ from scipy.spatial.transform import Rotation
 from torch import Tensor
 from torch.nn import functional as F
 
+from capsnet_monai.geometry.grids import centred_grid, positions
+from capsnet_monai.geometry.resampling import resample, shrink, soften
 from capsnet_monai.networks.brain_finder import BrainFinder
 from capsnet_monai.transforms.brain.background import without_extremes
 from capsnet_monai.transforms.brain.finding import WORKING_MM, scale_view
-from capsnet_monai.transforms.brain.grids import centred_grid, positions, resample, shrink, soften
 
 SHAPE = (BrainFinder.side,) * 3
 

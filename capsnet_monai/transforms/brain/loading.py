@@ -1,17 +1,14 @@
 """Load volumes of any format."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import torch
-from monai.data import MetaTensor
 from monai.transforms import MapTransform
 
-from capsnet_monai.readers.choice import load_volume
 from capsnet_monai.readers.content import Volume
 from capsnet_monai.readers.memory import NAME
+from capsnet_monai.readers.tensors import read_volume, volume_tensor
 
 
 class LoadVolumed(MapTransform):
@@ -27,24 +24,7 @@ class LoadVolumed(MapTransform):
         case = dict(data)
         for key in self.key_iterator(case):
             if isinstance(case[key], Volume):
-                case[key] = _as_meta_tensor(case[key], NAME)
+                case[key] = volume_tensor(case[key], NAME)
             else:
                 case[key] = read_volume(Path(case[key]), case.get("files", ()) if key == "image" else ())
         return case
-
-
-def read_volume(path: Path, files: Sequence[str | Path] = ()) -> MetaTensor:
-    return _as_meta_tensor(load_volume(path, [Path(file) for file in files]), str(path))
-
-
-def _as_meta_tensor(volume: Volume, name: str) -> MetaTensor:
-    meta = {
-        "filename_or_obj": name,
-        "spatial_shape": np.array(volume.voxels.shape),
-        "original_affine": volume.affine,
-        "space_code": volume.space_code,
-        "spatial_unit": volume.unit,
-        "dicom_files": volume.dicom_files,
-        "warnings": volume.warnings,
-    }
-    return MetaTensor(torch.from_numpy(volume.voxels)[None], affine=torch.as_tensor(volume.affine), meta=meta)

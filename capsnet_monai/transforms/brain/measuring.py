@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from monai.transforms import Transform
 
+from capsnet_monai.geometry.grids import occupied, voxel_mm3
 from capsnet_monai.models import BrainModel
-from capsnet_monai.transforms.brain.grids import occupied, voxel_mm3
 from capsnet_monai.transforms.quality import Limits, Sign, in_words, with_signs, with_verdict
 
 

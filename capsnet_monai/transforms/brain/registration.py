@@ -6,8 +6,9 @@ from nibabel.affines import voxel_sizes
 from scipy import ndimage
 from torch import Tensor
 
+from capsnet_monai.geometry.grids import centred_grid, positions
+from capsnet_monai.geometry.resampling import resample
 from capsnet_monai.networks import BrainFinder
-from capsnet_monai.transforms.brain.grids import centred_grid, positions, resample
 
 STANDARD_SHAPE = (BrainFinder.standard_side,) * 3
 # From the standard grid's voxels to brain coordinates. The voxels are about this many mm.

@@ -12,7 +12,7 @@ from nibabel.affines import apply_affine, from_matvec
 from nibabel.orientations import io_orientation
 
 from capsnet_monai.errors import InputError
-from capsnet_monai.transforms.brain.grids import voxel_mm3
+from capsnet_monai.geometry.grids import voxel_mm3
 
 # Interpolation leaves faint values around a stripped brain. They are not tissue.
 FAINTEST_TISSUE = 0.01

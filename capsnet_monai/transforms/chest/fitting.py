@@ -12,8 +12,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from capsnet_monai.errors import InputError
+from capsnet_monai.geometry.grids import with_voxels
 from capsnet_monai.models import ChestModel
-from capsnet_monai.transforms.brain.grids import with_voxels
 from capsnet_monai.transforms.labels import to_channels
 
 LEAST_SIDE = 16

@@ -7,8 +7,8 @@ import numpy as np
 from monai.transforms import Transform
 from scipy import ndimage
 
+from capsnet_monai.geometry.components import largest_component
 from capsnet_monai.models import ChestModel
-from capsnet_monai.transforms.connectivity import largest_piece
 from capsnet_monai.transforms.labels import ScoresToLabelsd
 from capsnet_monai.transforms.quality import Sign, in_words, with_signs
 
@@ -23,7 +23,7 @@ class InspectRadiographd(Transform):
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         pixels, mask = (image[0].cpu().numpy() for image in (data["image"], self.to_labels(data)["pred"]))
-        found = {name: largest_piece(mask == self.labels[name]) for name in LAID_OUT if name in self.labels}
+        found = {name: largest_component(mask == self.labels[name]) for name in LAID_OUT if name in self.labels}
         found = {name: inside for name, inside in found.items() if inside.any()}
         levels = data["image"].meta["grey_levels"]
         signs = {"grey_levels": Sign(levels, f"the chest has only {levels} shades of grey"), **_appearance(pixels)}

@@ -1,24 +1,16 @@
-"""Read the labels of radiographs: label maps, and the masks of SCR."""
+"""Load the label map of a radiograph."""
 
 import math
 from collections.abc import Hashable, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from monai.data import MetaTensor
 from monai.transforms import Transform
 from torch.nn import functional as F
 
 from capsnet_monai.errors import InputError
-from capsnet_monai.formats import NIFTI_ENDINGS, NRRD_ENDINGS, PAIR_ENDINGS, has_ending
-from capsnet_monai.readers.choice import load_radiograph
-from capsnet_monai.readers.nrrd_slices import read_nrrd_slice
-from capsnet_monai.readers.pictures import read_picture
-from capsnet_monai.transforms.chest.loading import as_meta_tensor
-
-# SCR's masks overlap, and a later one wins. A case is named by its mask of the heart.
-SCR_FOLDERS = ("left lung", "right lung", "left clavicle", "right clavicle", "heart")
+from capsnet_monai.readers.chest_labels import read_chest_labels
 
 
 class LoadChestLabelsd(Transform):
@@ -40,39 +32,3 @@ class LoadChestLabelsd(Transform):
             raise InputError(f"{path}: {width}×{height} pixels do not fit its image of {size[0]}×{size[1]}")
         resized = F.interpolate(labels.as_tensor()[None], size, mode="nearest-exact")[0]
         return {**data, "label": MetaTensor(resized).copy_meta_from(labels)}
-
-
-def read_chest_labels(path: Path, file_values: Mapping[str, int]) -> MetaTensor:
-    masks = scr_masks(path)
-    return as_meta_tensor(_merge(masks, file_values, path) if masks else _read_label_map(path), path)
-
-
-def scr_masks(label: Path) -> dict[str, Path]:
-    """Each structure's file if ``label`` is SCR's ``masks/heart/NAME.gif``, and otherwise nothing."""
-    if label.parts[-3:-1] != ("masks", SCR_FOLDERS[-1]) or label.suffix.lower() != ".gif":
-        return {}
-    return {folder.replace(" ", "_"): label.parents[1] / folder / label.name for folder in SCR_FOLDERS}
-
-
-def _merge(masks: Mapping[str, Path], file_values: Mapping[str, int], source: Path) -> np.ndarray:
-    size = read_picture(source, ("GIF",)).size
-    labels = np.zeros(size[::-1], np.float32)
-    for name, path in masks.items():
-        if name in file_values:
-            mask = read_picture(path, ("GIF",))
-            if mask.size != size:
-                raise InputError(f"{path}: its size is {mask.size}, but that of the heart's mask is {size}")
-            labels[np.asarray(mask.convert("L")) > 0] = file_values[name]
-    return labels
-
-
-def _read_label_map(path: Path) -> np.ndarray:
-    if has_ending(path, NIFTI_ENDINGS + PAIR_ENDINGS):
-        return load_radiograph(path).rows
-    if has_ending(path, NRRD_ENDINGS):
-        return read_nrrd_slice(path)
-    picture = read_picture(path, ("PNG", "TIFF", "BMP"))
-    values = np.atleast_3d(np.asarray(picture))  # of a palette picture, its indices
-    if picture.mode.startswith("RGB") and np.ptp(values[..., :3], axis=2).any():
-        raise InputError(f"{path}: a label map holds one value a pixel, but this has colours")
-    return values[..., 0]

@@ -9,7 +9,7 @@ from capsnet_monai import __version__
 from capsnet_monai.data import label_values
 from capsnet_monai.errors import one_line
 from capsnet_monai.models import BrainModel
-from capsnet_monai.workflows import bundle_root, load_workflow, run_workflow
+from capsnet_monai.runs.workflows import bundle_root, load_workflow, run_workflow
 from tests.phantoms import LABELS, TINY_LAYERS, command, voxels, write_folder, write_json
 
 ROOT = bundle_root("brain")

@@ -6,10 +6,10 @@ import torch
 from monai.bundle import ConfigWorkflow
 from monai.transforms import Compose
 
+from capsnet_monai.models.weights import load_weights
 from capsnet_monai.networks import BrainFinder
+from capsnet_monai.runs.workflows import bundle_root, run_workflow
 from capsnet_monai.transforms import FrameHeadd, LoadVolumed, RandHeadViewd
-from capsnet_monai.weights import load_weights
-from capsnet_monai.workflows import bundle_root, run_workflow
 from tests.phantoms import phantom, reordered, save
 
 LANDMARKS = {"left": [4], "right": [5], "back": [7], "front": [8]}

@@ -12,7 +12,7 @@ import torch
 from monai.transforms import SaveImaged
 
 from capsnet_monai import __version__
-from capsnet_monai.workflows import bundle_root, load_workflow
+from capsnet_monai.runs.workflows import bundle_root, load_workflow
 from tests.phantoms import LABELS, command, phantom, read_rows, reordered, save, voxels
 
 

@@ -9,9 +9,9 @@ import pytest
 import torch
 
 from capsnet_monai.data import find_labelled_cases, label_values
+from capsnet_monai.models.weights import load_weights
 from capsnet_monai.networks import ConvCapsules
-from capsnet_monai.weights import load_weights
-from capsnet_monai.workflows import bundle_root, load_workflow
+from capsnet_monai.runs.workflows import bundle_root, load_workflow
 from tests.phantoms import (
     LABELS,
     command,

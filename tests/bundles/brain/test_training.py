@@ -13,7 +13,7 @@ from monai.bundle import run as run_bundle
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from capsnet_monai.data import find_labelled_cases, label_values
-from capsnet_monai.workflows import bundle_root
+from capsnet_monai.runs.workflows import bundle_root
 from tests.phantoms import (
     LABELS,
     NO_AUGMENTATION,

@@ -7,7 +7,7 @@ import torch
 
 from capsnet_monai import __version__
 from capsnet_monai.models import ChestModel
-from capsnet_monai.workflows import bundle_root, load_workflow
+from capsnet_monai.runs.workflows import bundle_root, load_workflow
 from tests.radiographs import LABELS
 
 ROOT = bundle_root("chest")

@@ -8,7 +8,7 @@ import pytest
 import torch
 from monai.transforms import SaveImaged
 
-from capsnet_monai.workflows import bundle_root, load_workflow
+from capsnet_monai.runs.workflows import bundle_root, load_workflow
 from tests.phantoms import command, dice, read_rows
 from tests.radiographs import LABELS, pixels, radiograph, save_picture
 

@@ -6,9 +6,9 @@ from PIL import Image, ImageOps
 from scipy.stats import ttest_rel
 
 from capsnet_monai.data import find_labelled_cases
+from capsnet_monai.models.weights import load_weights
 from capsnet_monai.networks import MatrixCapsules
-from capsnet_monai.weights import load_weights
-from capsnet_monai.workflows import bundle_root, load_workflow
+from capsnet_monai.runs.workflows import bundle_root, load_workflow
 from tests.phantoms import command, count_flagged, dice, read_means, read_rows, run_bundle
 from tests.radiographs import LABELS, pixels, radiograph, save_picture
 

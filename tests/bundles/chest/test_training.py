@@ -7,7 +7,7 @@ import pytest
 import torch
 from ignite.engine import Events
 
-from capsnet_monai.workflows import load_workflow, run_workflow
+from capsnet_monai.runs.workflows import load_workflow, run_workflow
 from tests.phantoms import TINY_LAYERS as VECTOR_LAYERS
 from tests.phantoms import command, read_rows, write_json
 from tests.radiographs import (

@@ -9,10 +9,10 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from capsnet_monai.errors import InputError
+from capsnet_monai.geometry.resampling import resample, shrink
+from capsnet_monai.readers.tensors import read_volume
+from capsnet_monai.runs.workflows import bundle_root
 from capsnet_monai.transforms import FindBraind
-from capsnet_monai.transforms.brain.grids import resample, shrink
-from capsnet_monai.transforms.brain.loading import read_volume
-from capsnet_monai.workflows import bundle_root
 
 ROOT = bundle_root("brain")
 

@@ -8,7 +8,8 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 from torch.nn import functional as F
 
-from capsnet_monai.transforms.brain.grids import occupied, resample, shrink
+from capsnet_monai.geometry.grids import occupied
+from capsnet_monai.geometry.resampling import resample, shrink
 
 
 @pytest.mark.parametrize("count", [1, 2, 7])

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from capsnet_monai.errors import InputError
-from capsnet_monai.transforms.brain.loading import read_volume
+from capsnet_monai.readers.tensors import read_volume
 from tests.phantoms import phantom, save
 
 IMAGE = phantom()[0]

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from capsnet_monai.errors import InputError
+from capsnet_monai.readers.tensors import as_meta_tensor
 from capsnet_monai.transforms import FitRadiographd, NormalizeRadiographd
-from capsnet_monai.transforms.chest.loading import as_meta_tensor
 from tests.radiographs import chest_model, radiograph
 
 IMAGE, TRUTH = radiograph(width=150, height=100)

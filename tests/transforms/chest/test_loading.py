@@ -3,7 +3,7 @@ import pytest
 from PIL import ExifTags, Image
 
 from capsnet_monai.errors import InputError
-from capsnet_monai.transforms.chest.loading import read_radiograph
+from capsnet_monai.readers.tensors import read_radiograph
 from tests.pngs import png_that_claims
 from tests.radiographs import FIVE_LABELS, radiograph, save_picture, write_jsrt_image
 

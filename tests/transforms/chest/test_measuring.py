@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
+from capsnet_monai.readers.tensors import as_meta_tensor
 from capsnet_monai.transforms import CheckAreasd, KeepLargestPiecesd, MeasureAreasd, ScoreAreasd
-from capsnet_monai.transforms.chest.loading import as_meta_tensor
 from tests.radiographs import FIVE_LABELS, LABELS, chest_model, radiograph
 
 

@@ -3,8 +3,8 @@ import pytest
 from PIL import Image
 
 from capsnet_monai.errors import InputError
+from capsnet_monai.readers.chest_labels import read_chest_labels
 from capsnet_monai.transforms import LoadChestLabelsd, LoadRadiographd
-from capsnet_monai.transforms.chest.references import read_chest_labels
 from tests.radiographs import FIVE_LABELS, LABELS, radiograph, save_picture, structures, write_scr_masks
 
 IMAGE, TRUTH = radiograph(width=40, height=30)

@@ -1,0 +1,66 @@
+"""The ``capsnet-monai`` command: its flags become settings of a bundle's config.
+
+Each command's module adds its flags. PyTorch and MONAI take seconds to import, so none imports them at its top.
+"""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from capsnet_monai import __version__
+from capsnet_monai.cli import boxes, bundles, label_app, segment, study, train
+from capsnet_monai.cli.startup import import_libraries
+from capsnet_monai.errors import one_line
+from capsnet_monai.utils.messages import only_our_messages
+
+# Any other action is a workflow of the task's bundle.
+ACTIONS = {"study": study.run, "bundles": bundles.run, "label-app": label_app.run}
+
+
+def build_parser() -> argparse.ArgumentParser:
+    """Each option's ``dest`` is the id that it sets."""
+    parser = argparse.ArgumentParser(
+        prog="capsnet-monai", description="Segment medical images with capsule networks. For research only."
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for module in (segment, train, boxes, study, bundles, label_app):
+        module.add_to(commands)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = build_parser()
+    settings = vars(parser.parse_args(arguments))
+    task, action, show_traceback = settings.pop("task"), settings.pop("action"), settings.pop("traceback")
+    if task is None and settings.get("weights"):
+        parser.error("--weights needs --task")
+    if task is not None and (misfit := train.flag_of_another_task(task, settings)):
+        parser.error(misfit)
+    try:
+        with only_our_messages():
+            if action in ACTIONS:
+                ACTIONS[action](task, settings)
+            else:
+                _run_workflow(task, action, settings)
+    except SystemExit:  # the workflow has named each failed case
+        return 1
+    except KeyboardInterrupt:
+        print("Stopped.", file=sys.stderr)
+        return 130
+    except Exception as error:
+        if show_traceback:
+            raise
+        print(f"error: {one_line(error)}", file=sys.stderr)
+        return 1
+    return 0
+
+
+def _run_workflow(task: str, action: str, settings: dict[str, Any]) -> None:
+    import_libraries()
+    from capsnet_monai.runs.workflows import load_workflow, run_workflow
+    from capsnet_monai.utils.processes import launched
+
+    overlays = settings.pop("overlays", [])
+    run_workflow(load_workflow(task, action, settings, overlays, launched() > 1 and action != "boxes"))

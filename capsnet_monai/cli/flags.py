@@ -1,0 +1,59 @@
+"""The flags that several commands share, and the types of their values."""
+
+import argparse
+import re
+from pathlib import Path
+from typing import Any
+
+from capsnet_monai import tasks
+
+PRESETS = list(dict.fromkeys(preset for task in tasks.TASKS.values() for preset in task.label_presets))
+FOLDS = sorted({fold for task in tasks.TASKS.values() for fold in task.folds})
+TABLE = "NAME=VALUE,..."
+DATA_HELP = "a Decathlon list, a folder with images/ and labels/, a FreeSurfer subjects folder, or JSRT with SCR"
+DEVICE_HELP = "such as cpu or cuda:1 (default: a CUDA GPU if there is one)"
+WEIGHTS_HELP = "a model.pt, with its model.json beside it, in place of the shipped weights"
+
+
+def add_command(commands: Any, name: str, summary: str) -> argparse.ArgumentParser:
+    command: argparse.ArgumentParser = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+    command.add_argument("--traceback", action="store_true", help="show where an error that ends the run arose")
+    return command
+
+
+def add_network_flags(
+    command: argparse.ArgumentParser, out_help: str = "the folder for the results", weights_help: str = WEIGHTS_HELP
+) -> None:
+    command.add_argument("--out", metavar="DIR", dest="output_dir", type=Path, required=True, help=out_help)
+    command.add_argument("--weights", metavar="FILE", type=Path, help=weights_help)
+    command.add_argument("--device", help=DEVICE_HELP)
+    command.add_argument("--bfloat16", action="store_true", default=None, help="run the network in mixed precision")
+    command.add_argument("--compile", action="store_true", default=None, help="run the network through torch.compile")
+
+
+def add_data_flag(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--data", metavar="LIST_OR_FOLDER", dest="dataset_dir", type=Path, required=True, help=DATA_HELP
+    )
+
+
+def preset_or_table(text: str) -> str | dict[str, int]:
+    return text if text in PRESETS else label_table(text)
+
+
+def label_table(text: str) -> dict[str, int]:
+    """The names are single words, so a config's parser finds nothing in them to evaluate."""
+    entries = [re.fullmatch(r"\s*([^\W_][\w.-]*)\s*=\s*(0*[1-9]\d*)\s*", entry) for entry in text.split(",")]
+    table = {entry[1]: int(entry[2]) for entry in entries if entry}
+    if len(set(table.values())) < len(entries):
+        raise argparse.ArgumentTypeError(
+            f"expected {TABLE}, with different one-word names and different values above 0, got {text!r}. "
+            f"For train and evaluate, the presets are {' and '.join(PRESETS)}"
+        )
+    return table
+
+
+def count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a whole number of at least 1, got {text!r}")
+    return int(text)

@@ -1,0 +1,22 @@
+"""The commands that segment: one for each task, under its name."""
+
+from pathlib import Path
+from typing import Any
+
+from capsnet_monai.cli.flags import add_command, add_network_flags
+from capsnet_monai.tasks import TASKS
+
+
+def add_to(commands: Any) -> None:
+    for task in TASKS.values():
+        command = add_command(commands, task.name, task.summary)
+        add_network_flags(command)
+        command.add_argument("dataset_dir", metavar="INPUT", nargs="+", type=Path, help=task.inputs_help)
+        command.add_argument(
+            "--dicom-seg",
+            action="store_true",
+            help="for DICOM input, also write a DICOM Segmentation (needs highdicom)",
+        )
+        for switch in task.switches:
+            command.add_argument(switch.flag, action="store_true", default=switch.default, help=switch.help)
+        command.set_defaults(task=task.name, action="inference")

@@ -1,0 +1,73 @@
+"""The commands ``train`` and ``evaluate``, which take labelled scans."""
+
+import argparse
+from collections.abc import Mapping
+from typing import Any
+
+from capsnet_monai.cli.flags import (
+    FOLDS,
+    PRESETS,
+    TABLE,
+    add_command,
+    add_data_flag,
+    add_network_flags,
+    count,
+    preset_or_table,
+)
+from capsnet_monai.tasks import TASKS
+
+
+def add_to(commands: Any) -> None:
+    train = add_command(commands, "train", "Train a model on labelled scans, or resume a run.")
+    add_network_flags(
+        train,
+        out_help="the run's folder; training into it again resumes",
+        weights_help="start from this model.pt in place of random weights",
+    )
+    _add_labelled_data(train, "a JSON file that changes the config, or a name such as paper or small_unet")
+    train.add_argument("--max-steps", metavar="N", type=count, help="the run's length, counting steps already done")
+    train.set_defaults(action="train")
+
+    evaluate = add_command(commands, "evaluate", "Score a model on a list's test section, or on a whole folder.")
+    add_network_flags(evaluate)
+    _add_labelled_data(evaluate, "a JSON file that changes the config")
+    evaluate.set_defaults(action="evaluate")
+
+
+def flag_of_another_task(task: str, settings: Mapping[str, Any]) -> str | None:
+    """What to tell a user who gave a fold or a preset that the task does not have."""
+    fold, preset = settings.get("training_fold"), settings.get("label_preset")
+    if fold and fold not in TASKS[task].folds:
+        owners = [other.name for other in TASKS.values() if fold in other.folds]
+        return f"--training-fold is for the task {' or '.join(owners)}"
+    if isinstance(preset, str) and preset not in TASKS[task].label_presets:
+        owners = [other.name for other in TASKS.values() if preset in other.label_presets]
+        return f"this preset of --labels is for the task {' or '.join(owners)}; give {TABLE}"
+    return None
+
+
+def _add_labelled_data(command: argparse.ArgumentParser, overlay_help: str) -> None:
+    command.add_argument("task", metavar="TASK", choices=list(TASKS), help=" or ".join(TASKS))
+    add_data_flag(command)
+    command.add_argument(
+        "--labels",
+        dest="label_preset",
+        metavar="PRESET",
+        type=preset_or_table,
+        help=f"the values in the label files: {TABLE} or, for the brain, {' or '.join(PRESETS)} "
+        "(default: those of this program's masks)",
+    )
+    command.add_argument(
+        "--training-fold",
+        type=int,
+        choices=FOLDS,
+        help="chest: the fold of JSRT that trains (default: 1); evaluate needs it, and scores the other",
+    )
+    command.add_argument(
+        "--overlay",
+        metavar="OVERLAY",
+        dest="overlays",
+        action="append",
+        default=[],
+        help=f"{overlay_help}; may be repeated",
+    )

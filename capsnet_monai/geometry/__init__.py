@@ -1,0 +1,1 @@
+"""Voxel grids, resampling and connected components, for any anatomy."""

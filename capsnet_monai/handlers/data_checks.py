@@ -1,0 +1,99 @@
+"""Check the labelled cases before the first step or case."""
+
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+
+from ignite.engine import Engine, Events
+from torch import Tensor, nn
+
+from capsnet_monai.data import CachedCases, require_classes
+from capsnet_monai.data.labelled import Case
+from capsnet_monai.errors import InputError
+from capsnet_monai.models import BrainModel, ModelDescription, build_network
+from capsnet_monai.transforms.chest.measuring import require_lung_sides
+from capsnet_monai.utils import processes
+from capsnet_monai.utils.console import progress
+
+logger = logging.getLogger(__name__)
+
+
+class ClassCheck:
+    """Refuse to start if a structure is in none of the label files."""
+
+    def __init__(self, cases: Sequence[Case], file_values: Mapping[str, int], task: str) -> None:
+        self.arguments = cases, file_values, task
+
+    def attach(self, engine: Engine) -> None:
+        engine.add_event_handler(Events.STARTED, lambda: require_classes(*self.arguments))
+
+
+class TrainingCheck(ABC):
+    """Preprocess every case into the cache, and refuse a run that could not learn or could not be loaded again."""
+
+    never_seen: str
+
+    def __init__(
+        self, network: nn.Module, model: ModelDescription, training: CachedCases, validation: Sequence[Case]
+    ) -> None:
+        self.network, self.model, self.training, self.validation = network, model, training, validation
+
+    def attach(self, engine: Engine) -> None:
+        engine.add_event_handler(Events.STARTED, self._check)
+
+    def _check(self) -> None:
+        processes.require_joined("distributed_train.json")
+        if repr(self.network) != repr(build_network(self.model)):
+            raise InputError("model.json would not describe this network: set architecture instead of network_def")
+        reached = self._prepare(self.training.data)
+        if absent := [name for name in self.model.labels if name not in reached]:
+            raise InputError(f"{', '.join(absent)}: {self.never_seen}")
+        self._prepare(self.validation)
+        held_out = len(self.validation) or "none, so the latest weights are kept"
+        if processes.is_first():
+            logger.info("Training cases: %d. Validation cases: %s.", len(self.training), held_out)
+
+    def _prepare(self, cases: Sequence[Case]) -> set[str]:
+        own = progress(processes.share(cases), "Preparing", unit="case")
+        seen = [self._structures_seen(self.training.preprocessed(case)["label"], case["label"]) for case in own]
+        return set().union(*processes.gather(seen))
+
+    @abstractmethod
+    def _structures_seen(self, labels: Tensor, source: str) -> set[str]:
+        """Those that the network is shown in a preprocessed label. A label that must be wrong is refused."""
+
+
+class ChestTrainingCheck(TrainingCheck):
+    never_seen = "in no training case at this image_size"
+
+    def _structures_seen(self, labels: Tensor, source: str) -> set[str]:
+        channels = dict(zip(self.model.labels, labels[self.model.scores_background :], strict=True))
+        found = {name for name, channel in channels.items() if channel.any()}
+        if not found:
+            raise InputError(f"{source}: it has none of the structures. The file may be empty or use other values")
+        require_lung_sides(channels, source)
+        return found
+
+
+class BrainTrainingCheck(TrainingCheck):
+    model: BrainModel
+    never_seen = "not inside its box in any training case; move or widen the boxes"
+
+    def _structures_seen(self, labels: Tensor, source: str) -> set[str]:
+        found = set()
+        for name, value in self.model.labels.items():
+            boxes = [box for box in self.model.boxes if name in box.labels]
+            inside = sum(int((box.cut(labels, self.model.spacing) == value).sum()) for box in boxes)
+            if 2 * inside < (labels == value).sum():
+                raise InputError(
+                    f"{source}: most of {name} is not inside its box. Left and right may be swapped, the affine may "
+                    "not fit the image, or the boxes may need to move"
+                )
+            if inside:
+                found.add(name)
+        if not found:
+            raise InputError(
+                f"{source}: none of the structures lies inside the boxes. The file may be empty or use other values, "
+                "or its affine may not fit its image"
+            )
+        return found

@@ -1,0 +1,1 @@
+"""The operators' kernels for CPUs, which numba compiles."""

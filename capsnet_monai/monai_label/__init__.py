@@ -1,0 +1,1 @@
+"""The bundles as an app of MONAI Label."""

@@ -1,0 +1,142 @@
+"""Put the bundles into a MONAI Label app."""
+
+import logging
+import shlex
+import shutil
+import sys
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+
+from torch import nn
+
+from capsnet_monai.errors import InputError
+from capsnet_monai.models import ModelDescription, build_network, describe_weights
+from capsnet_monai.models.weights import load_weights, save_weights
+from capsnet_monai.monai_label.configs import FINDER, label_configs
+from capsnet_monai.tasks import bundle_root, find_task
+from capsnet_monai.utils.backups import copy_file, set_aside
+from capsnet_monai.utils.files import replacing
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class Choice:
+    """The ``weights`` that the bundle's copy in ``folder`` is to have, loaded into their ``network``."""
+
+    folder: Path
+    weights: Path
+    model: ModelDescription
+    network: nn.Module
+
+
+def install_bundles(app: Path, tasks: list[str], weights: Path | None = None, restore: bool = False) -> None:
+    """Copy each task's bundle to ``app/model/``, and log how to start its server. A new ``app`` is created.
+
+    Weights that are there stay, unless ``weights`` or ``restore`` replaces them. What is replaced is set aside.
+    """
+    sample = _find_sample_app()
+    is_new = not app.exists() or (app.is_dir() and not any(app.iterdir()))
+    if not is_new and not (app / "main.py").is_file():
+        raise InputError(f"{app}: not a MONAI Label app, since it has no main.py; give an app or a new folder")
+    choices = {task: _choose(task, app / "model" / bundle_root(task).name, weights, restore) for task in tasks}
+    if is_new:
+        _create_app(app, sample)
+    for task, choice in choices.items():
+        _install_weights(choice, bundle_root(task))
+        _install_other_files(choice, bundle_root(task))
+        logger.info("Start the server for %s, or restart it if it runs, with:", task)
+        logger.info("  %s", _start_line(app, task, sys.executable if sample else "python"))
+
+
+def _find_sample_app() -> Path | None:
+    try:
+        files = metadata.files("monailabel") or []
+    except metadata.PackageNotFoundError:
+        return None
+    return next((Path(file.locate()).parent for file in files if file.match("sample-apps/monaibundle/main.py")), None)
+
+
+def _create_app(app: Path, sample: Path | None) -> None:
+    if sample is None:
+        raise InputError(
+            f"{app}: no app is there, and monailabel is not installed here to create one. "
+            "Run make label-env, and use the command in .venv-label"
+        )
+    shutil.copytree(sample, app, ignore=shutil.ignore_patterns("__pycache__"), dirs_exist_ok=True)
+
+
+def _choose(task: str, folder: Path, weights: Path | None, restore: bool) -> Choice:
+    """It writes nothing, so that weights which do not fit leave the app as it was."""
+    root, present = bundle_root(task), folder / "models/model.pt"
+    if any((folder / part).resolve() == (root / part).resolve() for part in ("configs", "models")):
+        raise InputError(f"{folder}: it links to the installed bundle, which training would change; remove the link")
+    chosen = weights or (present if present.exists() and not restore else root / "models/model.pt")
+    try:
+        model = describe_weights(chosen, find_task(task).model.load().read(root / "models/model.json"))
+        network = build_network(model)
+        load_weights(network, chosen)
+    except InputError as error:
+        remedy = ". --restore puts the shipped weights there" if chosen == present else ""
+        raise InputError(f"{error}{remedy}") from None
+    return Choice(folder, chosen, model, network)
+
+
+def _install_weights(choice: Choice, root: Path) -> None:
+    weights, description = choice.folder / "models/model.pt", choice.folder / "models/model.json"
+    if choice.weights == weights:
+        logger.info("Kept the weights in %s", weights)
+    else:
+        if weights.exists():
+            kept = set_aside(weights, description)
+            logger.info("The former weights are kept as %s", kept)
+        if choice.weights.is_relative_to(root):
+            copy_file(choice.weights, weights)
+        else:  # Label cannot train from tensors that were saved on another device
+            save_weights(choice.network, weights)
+        logger.info("Installed %s as %s", choice.weights, weights)
+    _number_from_one(choice.model)
+    choice.model.write(description)
+
+
+def _number_from_one(model: ModelDescription) -> None:
+    """Label's clients take a segment's place in the list for its value."""
+    values = sorted(model.labels.values())
+    numbered = {name: values.index(value) + 1 for name, value in model.labels.items()}
+    if numbered != model.labels:
+        model.labels = numbered
+        listing = ", ".join(f"{name}={value}" for name, value in numbered.items())
+        logger.info("MONAI Label counts from 1, so its masks and labels have %s", listing)
+
+
+def _install_other_files(choice: Choice, root: Path) -> None:
+    patterns = ("LICENSE", "docs/*", "configs/**/*.json")
+    contents = {path.relative_to(root): path.read_bytes() for pattern in patterns for path in root.glob(pattern)}
+    for name, text in label_configs(root / "configs", choice.model).items():
+        contents[Path("configs", name)] = text.encode()
+    if (finder := root / "models" / FINDER.name).is_file():
+        contents[FINDER] = finder.read_bytes()
+    for place, content in contents.items():
+        _renew(choice.folder / place, content)
+    if (offered := choice.folder / "models" / FINDER.name).is_file():  # of a bundle that was copied by hand
+        set_aside(offered)
+        offered.unlink()
+
+
+def _renew(path: Path, content: bytes) -> None:
+    if path.is_file():
+        if path.read_bytes() == content:
+            return
+        kept = set_aside(path)
+        logger.info("Renewed %s. The former one is kept as %s", path, kept)
+    with replacing(path) as partial:
+        partial.write_bytes(content)
+
+
+def _start_line(app: Path, task: str, python: str) -> str:
+    """By default Label listens on every interface, and downloads a list of models and SAM's weights."""
+    places = ["--app", str(app), "--studies", str(app / "studies" / task)]
+    address = ["--host", "127.0.0.1", "--port", str(find_task(task).port)]
+    settings = ["--conf", "models", bundle_root(task).name, "--conf", "zoo_source", "ngc", "--conf", "sam2", "false"]
+    return shlex.join([python, "-m", "monailabel.main", "start_server", *places, *address, *settings])

@@ -1,0 +1,89 @@
+"""The kinds of file that are read and written. ``--help`` imports this, so each library waits until it is used."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from capsnet_monai.errors import InputError
+
+MASK_STAMP = "capsnet_monai mask"  # in a mask's header, so that a rerun replaces only its own masks
+
+
+@dataclass(frozen=True)
+class Formats:
+    """``read_stamp`` gives the text of an image's header in which masks carry ``MASK_STAMP``."""
+
+    name: str
+    extensions: tuple[str, ...]
+    mask_ending: str
+    read_stamp: Callable[[Path], object]
+
+    def is_foreign_image(self, path: Path) -> bool:
+        try:
+            return self.read_stamp(path) != MASK_STAMP
+        except Exception:  # absent, or no image
+            return False
+
+
+def _nifti_description(path: Path) -> object:
+    import nibabel
+
+    return nibabel.load(path).header["descrip"].item().decode("latin-1")  # type: ignore[index]
+
+
+def _png_software(path: Path) -> object:
+    from PIL import Image
+
+    with Image.open(path) as picture:
+        return picture.info.get("Software")
+
+
+def _dicom_description(path: Path) -> object:
+    import pydicom
+
+    return pydicom.dcmread(path, stop_before_pixels=True).get("ContentDescription")
+
+
+NIFTI_ENDINGS = (".nii.gz", ".nii")
+PAIR_ENDINGS = (".hdr", ".img", ".hdr.gz", ".img.gz")
+MGH_ENDINGS = (".mgz", ".mgh", ".mgh.gz")
+NRRD_ENDINGS = (".nrrd", ".nhdr")
+META_ENDINGS = (".mha", ".mhd")
+PICTURE_ENDINGS = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
+DICOM_ENDINGS = (".dcm", ".dicom", ".dic", ".ima")  # DICOM is also known by its content, under any name
+
+VOLUMES = Formats(
+    "NIfTI, MGZ, NRRD, MetaImage or DICOM",
+    NIFTI_ENDINGS + PAIR_ENDINGS + MGH_ENDINGS + NRRD_ENDINGS + META_ENDINGS,
+    "_seg.nii.gz",
+    _nifti_description,
+)
+RADIOGRAPHS = Formats(
+    "PNG, JPEG, TIFF, BMP, DICOM, NIfTI or JSRT",
+    PICTURE_ENDINGS + NIFTI_ENDINGS + PAIR_ENDINGS,
+    "_seg.png",
+    _png_software,
+)
+SEGMENTATIONS = Formats("DICOM", DICOM_ENDINGS, "_seg.dcm", _dicom_description)
+MASK_ENDINGS = (VOLUMES.mask_ending, RADIOGRAPHS.mask_ending, SEGMENTATIONS.mask_ending)
+
+
+def has_ending(path: Path, endings: tuple[str, ...]) -> bool:
+    return path.name.lower().endswith(endings)
+
+
+def without_extension(path: Path) -> Path:
+    """Only a format's ending is one: a DICOM file's name is often a number with dots."""
+    endings = VOLUMES.extensions + PICTURE_ENDINGS + DICOM_ENDINGS
+    ending = next((ending for ending in endings if has_ending(path, (ending,))), "")
+    return path.with_name(path.name[: len(path.name) - len(ending)] or path.name)
+
+
+def require_file(path: Path, formats: Formats) -> None:
+    if path.is_dir():
+        raise InputError(f"{path}: a folder with no {formats.name} file in it")
+    if not path.is_file():
+        raise InputError(f"{path}: no such file")
+    if not has_ending(path, formats.extensions):
+        endings = ", ".join(formats.extensions)
+        raise InputError(f"{path}: not a {formats.name} file; unless it is DICOM, the name must end in {endings}")

@@ -1,0 +1,120 @@
+"""The inference workflow, in which a case fails alone."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from ignite.engine import Events
+from monai.data import DataLoader
+from monai.engines import Evaluator
+from monai.inferers import Inferer
+from torch import nn
+
+from capsnet_monai.errors import InputError, case_failure
+from capsnet_monai.reporting.overlays import as_data_url
+from capsnet_monai.reporting.views import View
+from capsnet_monai.runs.records import Records
+from capsnet_monai.utils import processes
+from capsnet_monai.utils.prefetching import one_ahead
+
+
+def with_scores(
+    case: dict[str, Any], network: nn.Module, inferer: Inferer, device: torch.device | str | None
+) -> dict[str, Any]:
+    """A preprocessed case with the network's scores as ``pred``."""
+    with torch.no_grad():
+        return {**case, "pred": inferer(case["image"][None].to(device), network.eval())[0].cpu()}
+
+
+class _ScoredCases:
+    """While the engine finishes and writes one case, the next is scored and the one after it is read."""
+
+    def __init__(self, loader: DataLoader, score: Callable[[dict[str, Any]], dict[str, Any]]) -> None:
+        self.loader, self.score = loader, score
+
+    def __len__(self) -> int:
+        return len(self.loader)
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return one_ahead(self.score(case) for [case] in one_ahead(self.loader))
+
+
+class CaseEvaluator(Evaluator):
+    """Segment one case an iteration, and go on after a case that fails in loading, inference, writing or drawing.
+
+    ``state.output`` is the case after postprocessing. Its ``result`` holds at least a ``status`` and a ``message``.
+
+    Args:
+        val_data_loader: yields lists of one case of a :class:`TolerantDataset`.
+        records: where each finished case is noted, with the overlay that ``view`` draws.
+    """
+
+    def __init__(
+        self,
+        device: torch.device | str,
+        val_data_loader: DataLoader,
+        network: nn.Module,
+        inferer: Inferer,
+        postprocessing: Callable[[dict[str, Any]], dict[str, Any]],
+        records: Records,
+        view: View,
+        val_handlers: Sequence[Any] | None = None,
+    ) -> None:
+        super().__init__(device, _ScoredCases(val_data_loader, self._score), val_handlers=val_handlers, decollate=False)
+        self.dataset = val_data_loader.dataset
+        self.network, self.inferer, self.postprocessing = network, inferer, postprocessing
+        self.records, self.view = records, view
+        self.failures = 0
+
+    def run(self, global_epoch: int = 1) -> None:  # type: ignore[override]
+        cases = self.dataset.data  # type: ignore[attr-defined]
+        if not cases:
+            raise InputError("no input: set dataset_dir")
+        processes.require_joined("distributed_inference.json")
+        self.failures = 0
+        with processes.all_waiting():
+            self.records.remove_leftovers(cases)
+        if self.state.epoch_length:
+            super().run(global_epoch)
+        else:  # a process without a case still meets the others in the handlers
+            self.fire_event(Events.STARTED)
+            self.fire_event(Events.COMPLETED)
+        # This also waits for the report: torchrun ends all processes once one exits with a failure.
+        self.failures = sum(processes.gather([self.failures]))
+
+    def exit_if_failed(self) -> None:
+        """End the process with status 1 if any case of the last run failed."""
+        if self.failures:
+            sys.exit(1)
+
+    def _score(self, case: dict[str, Any]) -> dict[str, Any]:
+        try:
+            return with_scores(case, self.network, self.inferer, self.state.device) if "image" in case else case
+        except Exception as error:
+            return _failed(case, error)
+
+    def _iteration(self, engine: Any, batchdata: Any) -> dict[str, Any]:
+        case = batchdata
+        if not case.get("kept"):
+            try:
+                case = self._finish(case)
+            except Exception as error:
+                case = _failed(case, error)
+        self.failures += case["result"]["status"] == "failed"
+        return dict(case)
+
+    def _finish(self, case: dict[str, Any]) -> dict[str, Any]:
+        with self.records.renewing(case["found"]) as outputs:
+            if "image" in case:
+                case = self.postprocessing(case)
+                outputs += map(Path, case.get("outputs", []))
+            if case["result"]["status"] == "failed":
+                raise InputError(case["result"]["message"])
+            self.records.write(case, outputs, as_data_url(self.view.draw(case)))
+        return case
+
+
+def _failed(case: dict[str, Any], error: Exception) -> dict[str, Any]:
+    return {"input": case["input"], "found": case["found"], "result": case_failure(case["input"], error)}

@@ -1,0 +1,114 @@
+"""Run a bundle's configs with a user's paths and overlays."""
+
+import difflib
+import json
+import logging
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from monai.bundle import ConfigParser, ConfigWorkflow
+from monai.bundle.utils import merge_kv
+
+from capsnet_monai.errors import InputError, one_line
+from capsnet_monai.models import find_description
+from capsnet_monai.tasks import bundle_root, find_task
+from capsnet_monai.utils.files import read_json
+from capsnet_monai.utils.quiet import quietly
+
+
+def load_workflow(
+    task: str, action: str, settings: Mapping[str, Any], overlays: Sequence[str] = (), distributed: bool = False
+) -> ConfigWorkflow:
+    """The workflow of ``"inference"``, ``"evaluate"``, ``"train"`` or ``"boxes"``, ready to initialise.
+
+    Args:
+        settings: values for the config's ids, applied last; None keeps the config's own. Give paths as ``Path``,
+            which the parser leaves alone: it would evaluate a string that begins with "$", "@" or "%".
+        overlays: JSON files or, for training, names of the bundle's overlays, applied in order.
+        distributed: share the run among the processes of torchrun.
+    """
+    configs = bundle_root(task) / "configs"
+    names = ["inference", "evaluate"] if action == "evaluate" else [action]
+    if distributed:
+        names.append("distributed_train" if action == "train" else "distributed_inference")
+    files = [str(configs / f"{name}.json") for name in names]
+    # MONAI warns of optional_packages_version, which the metadata keeps for older tools.
+    with quietly(), _without_logging_notice():
+        workflow = ConfigWorkflow(files, workflow_type="train" if action == "train" else "infer")
+    given = {key: value for key, value in settings.items() if value is not None}
+    if action == "train" and "weights" in given and (description := find_description(given["weights"])):
+        start = find_task(task).model.load().read(description)
+        workflow.parser.update(start.settings())
+        if start.derives_out_channels:  # so that an overlay can change the structures
+            workflow.parser["architecture#arguments#out_channels"] = "@out_channels"
+    shipped = {path.stem: path for path in sorted(configs.glob("overlays/*.json"))} if action == "train" else {}
+    for overlay in overlays:
+        _apply_overlay(workflow.parser, _find_overlay(overlay, shipped))
+    if "device" in given:
+        given["device"] = _usable_device(given["device"])
+    workflow.parser.update({"bundle_root": configs.parent, "messages": None, **given})
+    return workflow
+
+
+def run_workflow(workflow: ConfigWorkflow) -> None:
+    workflow.initialize()
+    try:
+        workflow.run()
+    finally:
+        workflow.finalize()
+
+
+def require_id(parser: ConfigParser, name: str, source: str = "") -> None:
+    """MONAI accepts any new id, so a mistyped one would change nothing."""
+    if name not in (known := list(parser.get())):
+        guess = "".join(f"; did you mean {match}?" for match in difflib.get_close_matches(name, known, 1))
+        raise InputError(f"{source}the config has no id {name}{guess}")
+
+
+@contextmanager
+def _without_logging_notice() -> Iterator[None]:
+    """The bundles have no logging.conf on purpose, since it would replace the logging of a program that uses them."""
+
+    def is_other_news(record: logging.LogRecord) -> bool:
+        return "Default logging file" not in record.getMessage()
+
+    logger = logging.getLogger(ConfigWorkflow.__module__)
+    logger.addFilter(is_other_news)
+    try:
+        yield
+    finally:
+        logger.removeFilter(is_other_news)
+
+
+def _find_overlay(name: str, shipped: Mapping[str, Path]) -> Path:
+    if name not in shipped and not Path(name).is_file():
+        raise InputError(f"{name}: no such overlay; give {', '.join(['a JSON file', *shipped])}")
+    return shipped.get(name, Path(name))
+
+
+def _apply_overlay(parser: ConfigParser, path: Path) -> None:
+    overlay = read_json(path)
+    if not isinstance(overlay, dict):
+        raise InputError(f"{path}: an overlay is a JSON object of ids and their values")
+    # A new id is fine if the overlay uses it.
+    used = re.findall(r"[@%](\w+)", json.dumps(overlay))
+    for key, value in overlay.items():
+        top = re.split("#|::", key.lstrip("+"))[0]
+        if top not in used and not top.startswith("_"):
+            require_id(parser, top, f"{path}: ")
+        try:
+            merge_kv(parser, key, value)
+        except (LookupError, ValueError) as error:
+            raise InputError(f"{path}: {key} cannot be set ({one_line(error)})") from None
+
+
+def _usable_device(name: str | torch.device) -> torch.device:
+    try:
+        torch.zeros(1, device=name)
+    except (AssertionError, ImportError, RuntimeError) as error:
+        raise InputError(f"the device {name} cannot be used ({one_line(error)})") from None
+    return torch.device(name)

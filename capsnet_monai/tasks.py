@@ -1,0 +1,143 @@
+"""One record for each task, with all that differs between tasks. The pipeline itself is in the task's bundle."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any, NamedTuple
+
+from capsnet_monai.errors import InputError
+from capsnet_monai.readers.formats import RADIOGRAPHS, VOLUMES, Formats
+
+
+@dataclass(frozen=True)
+class Deferred:
+    """A function or class, as ``module:name``, that is imported at its first use. So ``--help`` waits for nothing."""
+
+    path: str
+
+    def load(self) -> Any:
+        return resolve_name(self.path)
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        return self.load()(*arguments, **options)
+
+
+class Switch(NamedTuple):
+    """A flag of the task's command that sets the id of its name to true. A default of None keeps the config's own."""
+
+    flag: str
+    help: str
+    default: bool | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    """What the command, ``Segmenter``, MONAI Label and the search for scans need to know of a task.
+
+    Args:
+        name: of its command, and the ``task`` in model.json and in the bundle's configs.
+        bundle: the folder's name in bundles/, or the absolute path of a bundle that lies elsewhere.
+        port: of its MONAI Label server. A server has one list of labels, so each task needs its own.
+        model: its subclass of ``ModelDescription``.
+        view: its subclass of ``View``, for the table and the report.
+        summary: of its command, for ``--help``.
+        inputs_help: what the command takes, for ``--help``.
+        formats: the files that it reads, and the mask that it writes.
+        stacks_dicom: whether a DICOM series is one image. If not, each file is.
+        read_labels: gives a label map from its path and each structure's value in it.
+        read_memory: gives the loading transform its input, from an image in memory and its ``geometry``.
+        geometry: the argument of ``Segmenter`` that places an image in memory, ``affine`` or ``pixel_mm``.
+        return_mask: gives ``Segmenter`` its array and affine, from the case's ``pred`` and the caller's image.
+        list_files: gives the files below a folder of inputs that may be scans.
+        inputs_hint: ends the message that no scans were found.
+        layouts: each gives a folder's labelled cases, or none if it has another layout. They are tried in order.
+        own_layout: names those besides images/ and labels/, in the message that no labelled scans were found.
+        label_presets: the names in ``data.presets.PRESETS`` that ``--labels`` takes.
+        folds: the values that ``--training-fold`` takes.
+    """
+
+    name: str
+    bundle: str
+    port: int
+    model: Deferred
+    view: Deferred
+
+    summary: str
+    inputs_help: str
+    switches: Sequence[Switch] = ()
+
+    formats: Formats
+    stacks_dicom: bool
+    read_labels: Deferred
+    read_memory: Deferred
+    geometry: str
+    return_mask: Deferred
+
+    list_files: Deferred = Deferred("capsnet_monai.utils.folders:files_under")
+    inputs_hint: str = ""
+    layouts: Sequence[Deferred]
+    own_layout: str
+    label_presets: Sequence[str] = ()
+    folds: Sequence[int] = ()
+
+
+PAIRED_FOLDERS = Deferred("capsnet_monai.data.labelled:paired_cases")
+
+BRAIN = Task(
+    name="brain",
+    bundle="brain_mri_capsnet",
+    port=8000,
+    model=Deferred("capsnet_monai.models:BrainModel"),
+    view=Deferred("capsnet_monai.reporting.views:BrainView"),
+    summary="Segment the third ventricle, thalami and hippocampi of T1 scans.",
+    inputs_help="NIfTI, MGZ, NRRD or MetaImage files, DICOM series, or folders of them, also BIDS or FreeSurfer's",
+    switches=(
+        Switch("--freesurfer-ids", "write 14, 10, 49, 17, 53 in place of 1 to 5", default=False),
+        Switch("--n4", "correct the bias field with ITK's N4, which is slower"),
+    ),
+    formats=VOLUMES,
+    stacks_dicom=True,
+    read_labels=Deferred("capsnet_monai.readers.tensors:read_volume_labels"),
+    read_memory=Deferred("capsnet_monai.readers.memory:volume_in_memory"),
+    geometry="affine",
+    return_mask=Deferred("capsnet_monai.readers.memory:volume_mask"),
+    list_files=Deferred("capsnet_monai.data.layouts:brain_files_under"),
+    inputs_hint="; in a BIDS tree, T1w images",
+    layouts=(PAIRED_FOLDERS, Deferred("capsnet_monai.data.labelled:freesurfer_cases")),
+    own_layout="FreeSurfer subjects with mri/brainmask.mgz and mri/aseg.mgz",
+    label_presets=("freesurfer", "neuromorphometrics"),
+)
+
+CHEST = Task(
+    name="chest",
+    bundle="chest_xray_matwo",
+    port=8001,
+    model=Deferred("capsnet_monai.models:ChestModel"),
+    view=Deferred("capsnet_monai.reporting.views:ChestView"),
+    summary="Segment the lungs and the heart of frontal chest radiographs.",
+    inputs_help="PNG, JPEG, TIFF, BMP, DICOM, 2D NIfTI or JSRT .IMG files, or folders of them",
+    formats=RADIOGRAPHS,
+    stacks_dicom=False,
+    read_labels=Deferred("capsnet_monai.readers.chest_labels:read_chest_labels"),
+    read_memory=Deferred("capsnet_monai.readers.memory:radiograph_in_memory"),
+    geometry="pixel_mm",
+    return_mask=Deferred("capsnet_monai.readers.memory:radiograph_mask"),
+    layouts=(Deferred("capsnet_monai.data.labelled:jsrt_cases"), PAIRED_FOLDERS),
+    own_layout="JSRT's .IMG files with SCR's fold1/ and fold2/",
+    folds=(1, 2),
+)
+
+TASKS = {task.name: task for task in (BRAIN, CHEST)}
+
+
+def find_task(name: str) -> Task:
+    if name not in TASKS:
+        raise InputError(f"the task must be {' or '.join(TASKS)}, got {name!r}")
+    return TASKS[name]
+
+
+def bundle_root(task: str) -> Path:
+    """The task's bundle: inside the package in a wheel, and beside it in a checkout."""
+    package = Path(__file__).resolve().parent
+    return (package if (package / "bundles").is_dir() else package.parent) / "bundles" / find_task(task).bundle

@@ -1,0 +1,54 @@
+"""Remove stray connected components from the scores, and see whether what is left fits its box."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import torch
+from monai.transforms import Transform
+from monai.utils import convert_to_tensor
+from scipy import ndimage
+
+from capsnet_monai.geometry.components import largest_component
+from capsnet_monai.geometry.grids import with_voxels
+from capsnet_monai.models import BrainModel
+from capsnet_monai.transforms.quality import Sign, in_words, with_signs
+
+GAP_MM = 4
+
+
+class DropStrayPiecesd(Transform):
+    """In the aligned scores ``pred``, keep each structure's largest piece and those close to it.
+
+    The model's ``in_pieces`` keep all of theirs. It notes the signs ``stray_percent``, of what was dropped, and
+    ``box_contact_mm2``.
+
+    Args:
+        gap: in mm. A thin structure, such as the third ventricle, may be cut by one this wide and still be whole.
+    """
+
+    def __init__(self, model: BrainModel, gap: float = GAP_MM, threshold: float = 0.5) -> None:
+        self.model, self.threshold = model, threshold
+        self.reach = max(1, round(gap / 2 / model.spacing))
+
+    def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+        given = convert_to_tensor(data["pred"], track_meta=True)
+        scores, signs = given.as_tensor().cpu().numpy().copy(), {}
+        for name, channel in zip(self.model.labels, scores, strict=True):
+            score = channel[self._bounds(name, channel.shape)]
+            inside = score > self.threshold
+            if not inside.any():
+                continue
+            grown = ndimage.maximum_filter(inside, 2 * self.reach + 1)
+            kept = grown if name in self.model.in_pieces else largest_component(inside, grown)
+            score[grown & ~kept] = 0
+            stray, words = 100 * (1 - kept[inside].mean()), in_words(name)
+            signs[f"stray_percent.{name}"] = Sign(stray, f"the {words} fell into pieces, and {stray:.0f}% was dropped")
+            inside &= kept
+            contact = (inside.sum() - inside[1:-1, 1:-1, 1:-1].sum()) * self.model.spacing**2
+            signs[f"box_contact_mm2.{name}"] = Sign(contact, f"the {words} touches the edge of its box and may be cut")
+        return with_signs({**data, "pred": with_voxels(given, torch.from_numpy(scores))}, signs)
+
+    def _bounds(self, name: str, shape: tuple[int, ...]) -> tuple[slice, ...]:
+        regions = [box.region(shape, self.model.spacing) for box in self.model.boxes if name in box.labels]
+        axes = zip(*regions, strict=True)
+        return tuple(slice(min(part.start for part in axis), max(part.stop for part in axis)) for axis in axes)

@@ -1,0 +1,1 @@
+"""Files, folders, the console, threads and processes. Nothing here knows of images or networks."""
