@@ -13,7 +13,7 @@ from capsnet_monai.errors import InputError, find_cause
 from capsnet_monai.geometry.grids import occupied
 from capsnet_monai.models.weights import load_weights
 from capsnet_monai.runs.engine import with_scores
-from capsnet_monai.runs.workflows import load_workflow, require_id
+from capsnet_monai.runs.workflows import load_workflow, mark_as_set, require_id
 from capsnet_monai.tasks import find_task
 from capsnet_monai.transforms.labels import relabel
 from capsnet_monai.utils.files import as_path
@@ -67,6 +67,7 @@ class Segmenter:
         for name in settings:
             require_id(parser, name)
         parser.update(settings)
+        mark_as_set(parser, settings)
         try:
             ids = "model", "device", "preprocessing", "network", "inferer", "postprocessing"
             self.model, self.device, self.preprocessing, self.network, self.inferer, postprocessing = map(

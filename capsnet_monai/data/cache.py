@@ -9,18 +9,19 @@ from monai.data import PersistentDataset
 from monai.data.utils import pickle_hashing
 from monai.transforms import Compose
 
-from capsnet_monai import __version__
 from capsnet_monai.errors import InputError
 from capsnet_monai.models.weights import read_tensors, write_tensors
 from capsnet_monai.readers.chest_labels import scr_masks
 from capsnet_monai.readers.choice import source_files
+from capsnet_monai.utils.checksums import source_checksum
 from capsnet_monai.utils.files import as_path
 
 
 class CachedCases(PersistentDataset):
     """Cases whose transforms, up to the first random one, run once. Their result must be plain tensors.
 
-    Unlike its parent, it notices a changed file, such as a corrected label, and a kill leaves no broken entry.
+    Unlike its parent, it notices a changed file, such as a corrected label, and any change to this package's code. A
+    kill leaves no broken entry.
     """
 
     def __init__(self, data: Sequence[Mapping[str, Any]], transform: Compose, cache_dir: str | Path) -> None:
@@ -36,7 +37,7 @@ class CachedCases(PersistentDataset):
         parts = [part for file in files.values() for part in source_files(Path(file))]
         sources = filter(os.path.exists, [*parts, *scr_masks(Path(files["label"])).values()])
         stamps = [(stat.st_size, stat.st_mtime_ns) for stat in map(os.stat, sources)]
-        key = pickle_hashing(repr((files, stamps, self.transform_hash, __version__))).decode()
+        key = pickle_hashing(repr((files, stamps, self.transform_hash, source_checksum()))).decode()
         path = self.folder / f"{key}.pt"
         try:
             return dict(read_tensors(path))

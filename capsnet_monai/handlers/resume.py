@@ -15,7 +15,7 @@ from capsnet_monai.models import ModelDescription
 from capsnet_monai.models.weights import read_tensors, write_tensors
 from capsnet_monai.networks.checks import require_counts
 from capsnet_monai.utils import processes
-from capsnet_monai.utils.files import as_path
+from capsnet_monai.utils.files import as_path, read_json
 
 CHECKPOINT_VERSION = 1
 
@@ -48,9 +48,9 @@ class Resumer:
         self.parts: dict[str, Any] = {"network": network, "optimizer": optimizer, "scheduler": scheduler}
         self.loader, self.interval, self.total_steps = loader, interval, total_steps
         self.path = as_path(output_dir) / "checkpoint.pt"
-        self.model_defaults = model.defaults
+        self.model, self.model_defaults = model, model.defaults
         self.identity = {
-            "model": model.to_dict(),
+            "model": model.without_quality(model.to_dict()),
             "file_values": dict(file_values),
             "method": [type(optimizer).__name__, type(scheduler).__name__],
             # Without their folders, so that the data may move.
@@ -88,6 +88,15 @@ class Resumer:
         engine.state.epoch = stored["step"] // engine.state.epoch_length
         engine.state.metrics.update(stored["metrics"])
         self.loader.seek(stored["step"])
+        self._keep_quality_limits()
+
+    def _keep_quality_limits(self) -> None:
+        """The user may have set them in the run's model.json, which is written anew with each better model."""
+        description = self.path.with_name("model.json")
+        stored = read_json(description) if description.is_file() else None
+        if isinstance(stored, dict) and self.model.without_quality(stored) == self.identity["model"]:
+            for key, value in self.model.read(description).quality().items():
+                setattr(self.model, key, value)
 
     def _check(self, stored: Any) -> None:
         if not isinstance(stored, dict) or stored.get("format_version") != CHECKPOINT_VERSION:

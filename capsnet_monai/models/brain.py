@@ -8,6 +8,7 @@ from capsnet_monai.errors import InputError
 from capsnet_monai.models.architectures import LOGIT_NETWORKS, VECTOR_NETWORKS
 from capsnet_monai.models.boxes import Box, aligned_shape
 from capsnet_monai.models.description import ModelDescription
+from capsnet_monai.models.quality import Limits, Range, check_ranges
 
 MAX_ALIGNED_SIDE = 513
 
@@ -21,11 +22,14 @@ class BrainModel(ModelDescription):
         find_brain: whether the brain finder prepares each scan. If not, a scan must be skull-stripped and upright.
         in_pieces: the structures that may have several separate pieces, such as one label for both sides.
         crops: whether it takes crops around the structures in the place of scans. Their middle is the boxes' origin.
+        limits: of the quality metrics, in the place of the config's.
+        plausible_ml: the least and the greatest volume of each structure, in the place of the config's.
     """
 
     task = "brain"
     networks = VECTOR_NETWORKS | LOGIT_NETWORKS
     keys = ("architecture", "boxes", "labels", "spacing", "find_brain", "in_pieces", "crops")
+    quality_keys = ("limits", "plausible_ml")
     defaults = MappingProxyType({"find_brain": False, "in_pieces": [], "crops": False})
 
     def __init__(
@@ -37,11 +41,16 @@ class BrainModel(ModelDescription):
         find_brain: bool = False,
         in_pieces: Sequence[str] = (),
         crops: bool = False,
+        limits: Limits | None = None,
+        plausible_ml: Mapping[str, Range] | None = None,
     ) -> None:
         super().__init__(architecture, labels)
         self.boxes = [Box(**box) for box in boxes]
         self.spacing = float(spacing)
         self.find_brain, self.in_pieces, self.crops = find_brain, list(in_pieces), crops
+        self.limits, self.plausible_ml = limits, plausible_ml
+        check_ranges("limits", limits, open_ended=True)
+        check_ranges("plausible_ml", plausible_ml)
         if not isinstance(find_brain, bool):
             raise InputError(f"find_brain is true or false, got {find_brain!r}")
         if not isinstance(crops, bool) or (crops and find_brain):

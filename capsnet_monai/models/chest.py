@@ -6,6 +6,7 @@ from typing import Any
 from capsnet_monai.errors import InputError
 from capsnet_monai.models.architectures import LOGIT_NETWORKS, MATRIX_NETWORKS, VECTOR_NETWORKS
 from capsnet_monai.models.description import ModelDescription
+from capsnet_monai.models.quality import Limits, Range, check_range, check_ranges
 
 INTENSITIES = ("equalized", "percentiles")
 IMAGE_SIZES = range(8, 1025)
@@ -21,11 +22,15 @@ class ChestModel(ModelDescription):
     Args:
         image_size: the side in pixels of the square at which the network sees a radiograph.
         intensities: ``"equalized"`` for a flat histogram, or ``"percentiles"`` to scale by the 5th and the 95th.
+        limits: of the quality metrics. This and the next two take the place of the config's.
+        plausible_percent: the least and the greatest share of the image for each structure.
+        plausible_ratio: the least and the greatest cardiothoracic ratio.
     """
 
     task = "chest"
     networks = MATRIX_NETWORKS | {"SegCaps": VECTOR_NETWORKS["SegCaps"]} | LOGIT_NETWORKS
     keys = ("architecture", "labels", "image_size", "intensities")
+    quality_keys = ("limits", "plausible_percent", "plausible_ratio")
 
     def __init__(
         self,
@@ -33,9 +38,17 @@ class ChestModel(ModelDescription):
         labels: Mapping[str, int],
         image_size: int = 128,
         intensities: str = "equalized",
+        limits: Limits | None = None,
+        plausible_percent: Mapping[str, Range] | None = None,
+        plausible_ratio: Range | None = None,
     ) -> None:
         super().__init__(architecture, labels)
         self.image_size, self.intensities = image_size, intensities
+        self.limits, self.plausible_percent, self.plausible_ratio = limits, plausible_percent, plausible_ratio
+        check_ranges("limits", limits, open_ended=True)
+        check_ranges("plausible_percent", plausible_percent)
+        if plausible_ratio is not None:
+            check_range("plausible_ratio", plausible_ratio)
         if type(image_size) is not int or image_size not in IMAGE_SIZES:
             raise InputError(f"image_size must be from {IMAGE_SIZES[0]} to {IMAGE_SIZES[-1]}, got {image_size!r}")
         if intensities not in INTENSITIES:

@@ -27,6 +27,8 @@ class ModelDescription(ABC):
     networks: ClassVar[Mapping[str, type[nn.Module]]]
     # The constructor's arguments. model.json has keys of the same names, and the bundle's configs have such ids.
     keys: ClassVar[tuple[str, ...]]
+    # Further arguments, with the ranges by which masks are judged. One that is None is left out of model.json.
+    quality_keys: ClassVar[tuple[str, ...]] = ()
     # What a model.json means by leaving a key out.
     defaults: ClassVar[Mapping[str, Any]] = {}
 
@@ -72,7 +74,16 @@ class ModelDescription(ABC):
 
     def settings(self) -> dict[str, Any]:
         """The constructor's arguments as JSON values."""
-        return dict(json.loads(json.dumps({key: getattr(self, key) for key in self.keys}, default=vars)))
+        arguments = {key: getattr(self, key) for key in self.keys} | self.quality()
+        return dict(json.loads(json.dumps(arguments, default=vars)))
+
+    def quality(self) -> dict[str, Any]:
+        """The quality limits and plausible sizes that these weights have of their own."""
+        return {key: getattr(self, key) for key in self.quality_keys if getattr(self, key, None) is not None}
+
+    def without_quality(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        """Those of the ``settings`` that shape the masks."""
+        return {key: value for key, value in settings.items() if key not in self.quality_keys}
 
     def to_dict(self) -> dict[str, Any]:
         """The content of model.json."""
@@ -92,7 +103,8 @@ class ModelDescription(ABC):
                 )
             if stored["task"] != cls.task:
                 raise InputError(f"it is for the task {stored['task']!r}, not {cls.task!r}")
-            return cls(**{key: {**cls.defaults, **stored}[key] for key in cls.keys})
+            quality = {key: stored[key] for key in cls.quality_keys if key in stored}
+            return cls(**{key: {**cls.defaults, **stored}[key] for key in cls.keys}, **quality)
         except KeyError as error:
             raise InputError(f"{path}: not a usable model description: it lacks {error}") from None
         except (TypeError, ValueError) as error:

@@ -34,8 +34,9 @@ def label_configs(shipped: Path, model: ModelDescription) -> dict[str, str]:
     changed = {name: config for name, config in configs.items() if "finder_weights" in config}
     for config in changed.values():
         config["finder_weights"] = FINDER_WEIGHTS
-    for name in ("inference.json", "train.json"):
-        changed[name] = configs[name] | model.settings()
+    # In inference.json the quality limits would count as the user's, and outlive the weights that they came with.
+    changed["inference.json"] = configs["inference.json"] | model.without_quality(model.settings())
+    changed["train.json"] = configs["train.json"] | model.settings()
     if "patch_size" in changed["train.json"] and model.input_shape:
         sides = zip(changed["train.json"]["patch_size"], model.input_shape, strict=True)
         changed["train.json"]["patch_size"] = list(map(min, sides))

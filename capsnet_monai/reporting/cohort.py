@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.stats import median_abs_deviation
 
 BINS = 40
 MIN_CASES_FOR_OUTLIERS = 8
@@ -31,7 +32,7 @@ class Distribution:
     def __init__(self, values: Sequence[float]) -> None:
         self.size, self.least, self.greatest = len(values), min(values), max(values)
         self.median = float(np.median(values))
-        deviation = MAD_TO_DEVIATION * float(np.median(np.abs(np.subtract(values, self.median))))
+        deviation = MAD_TO_DEVIATION * float(median_abs_deviation(values))
         self.reach = OUTLIER_DEVIATIONS * max(deviation, MIN_RELATIVE_DEVIATION * abs(self.median))
         self.counts: list[int] = np.bincount([self.bin_of(value) for value in values], minlength=BINS).tolist()
 

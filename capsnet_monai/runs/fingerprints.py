@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence, Set
 from enum import Enum
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from monai.transforms import Transform
 from torch import Tensor, nn
 
 from capsnet_monai import __version__
-from capsnet_monai.utils.checksums import checksum, sha256
+from capsnet_monai.utils.checksums import checksum, sha256, source_checksum
 from capsnet_monai.utils.files import as_path
 
 
@@ -23,13 +23,7 @@ def fingerprint(weights: Sequence[str | Path], pipeline: Sequence[Any]) -> str:
         pipeline: plain values, or built parts such as transforms. Those are followed through their attributes, so a
             new transform or setting counts without being listed.
     """
-    return checksum([__version__, _source_checksum(), _describe([*map(as_path, weights), *pipeline])])
-
-
-@cache
-def _source_checksum() -> str:
-    """A checkout changes while its version stays."""
-    return checksum([sha256(path) for path in sorted(Path(__file__).parent.rglob("*.py"))])
+    return checksum([__version__, source_checksum(), _describe([*map(as_path, weights), *pipeline])])
 
 
 def _describe(value: Any, owners: tuple[int, ...] = ()) -> Any:

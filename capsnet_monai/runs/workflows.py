@@ -51,6 +51,7 @@ def load_workflow(
     if "device" in given:
         given["device"] = _usable_device(given["device"])
     workflow.parser.update({"bundle_root": configs.parent, "messages": None, **given})
+    mark_as_set(workflow.parser, given)
     return workflow
 
 
@@ -67,6 +68,18 @@ def require_id(parser: ConfigParser, name: str, source: str = "") -> None:
     if name not in (known := list(parser.get())):
         guess = "".join(f"; did you mean {match}?" for match in difflib.get_close_matches(name, known, 1))
         raise InputError(f"{source}the config has no id {name}{guess}")
+
+
+def mark_as_set(parser: ConfigParser, settings: Mapping[str, Any]) -> None:
+    """Let the quality limits among the settings win over model.json's, even where they equal the config's defaults."""
+    defaults = parser.get("quality#defaults", {})
+    for key, value in settings.items():
+        top, *below = re.split("#|::", key.lstrip("+"))
+        entries = value if key.startswith("+") and not below else below[:1]
+        if entries and isinstance(defaults.get(top), dict):
+            defaults[top].update(dict.fromkeys(entries))
+        elif top in defaults:
+            defaults[top] = None
 
 
 @contextmanager
@@ -104,6 +117,7 @@ def _apply_overlay(parser: ConfigParser, path: Path) -> None:
             merge_kv(parser, key, value)
         except (LookupError, ValueError) as error:
             raise InputError(f"{path}: {key} cannot be set ({one_line(error)})") from None
+    mark_as_set(parser, overlay)
 
 
 def _usable_device(name: str | torch.device) -> torch.device:

@@ -5,12 +5,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from scipy.stats import ttest_ind_from_stats
+from scipy.stats import ttest_ind
 
 from capsnet_monai.errors import InputError
 from capsnet_monai.reporting.statistics import mean_with_interval, p_value
 from capsnet_monai.studies.plans import Comparison
 from capsnet_monai.studies.results import Result
+from capsnet_monai.utils.quiet import quietly
 
 Row = dict[str, Any]
 Results = Mapping[str, Sequence[Result]]
@@ -48,8 +49,8 @@ def compare(comparison: Comparison, results: Results) -> list[Row]:
 def _welch_p(first: Sequence[float], second: Sequence[float]) -> float:
     if min(len(first), len(second)) < 2 or np.ptp(first) == np.ptp(second) == 0:
         return math.nan
-    figures = [figure for seeds in (first, second) for figure in (np.mean(seeds), np.std(seeds, ddof=1), len(seeds))]
-    return float(ttest_ind_from_stats(*figures, equal_var=False).pvalue)
+    with quietly():  # scipy warns of seeds that are all alike, and is right all the same
+        return float(ttest_ind(first, second, equal_var=False).pvalue)
 
 
 def _scores(seeds: Sequence[Result], run: str, test: str, structures: Sequence[str]) -> np.ndarray:

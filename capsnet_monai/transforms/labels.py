@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from monai.config import KeysCollection
 from monai.data import MetaTensor
-from monai.transforms import MapTransform
+from monai.transforms import MapLabelValue, MapTransform
 from monai.utils import convert_to_tensor
 from torch import Tensor
 
@@ -78,10 +78,8 @@ class ScoresToLabelsd(MapTransform):
 
 def relabel(labels: Tensor, new_values: Mapping[int, int]) -> Tensor:
     """Replace each listed value by its new one, and all others by 0."""
-    result = torch.zeros_like(labels)
-    for old, new in new_values.items():
-        result.masked_fill_(labels == old, new)
-    return result
+    mapped = MapLabelValue(list(new_values), list(new_values.values()), labels.dtype)(labels)
+    return torch.where(torch.isin(labels, torch.tensor(list(new_values), device=labels.device)), mapped, 0)
 
 
 def to_channels(labels: Tensor, values: Iterable[int]) -> Tensor:

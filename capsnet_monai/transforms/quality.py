@@ -1,6 +1,6 @@
 """Signs that a mask may be wrong, and the verdict on them.
 
-Inspecting transforms put each :class:`Sign` under the case's ``signs``. A config's ``limits`` give the least and the
+Inspecting transforms put each :class:`Sign` under the case's ``signs``. The ``limits`` give the least and the
 greatest value that passes, or null for no bound. A sign of one structure is named ``kind.structure``, and takes the
 limits of its kind unless it has its own.
 """
@@ -14,8 +14,8 @@ from monai.transforms import Transform
 from monai.utils import convert_to_tensor
 
 from capsnet_monai.models import ModelDescription
+from capsnet_monai.models.quality import Limits
 
-Limits = Mapping[str, Sequence[float | None]]
 # One fault sets off many signs, and those of the scan itself come first.
 MOST_REASONS = 4
 

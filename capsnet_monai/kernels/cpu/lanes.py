@@ -11,7 +11,6 @@ lowers each operation to the registers that the CPU has.
 
 import operator
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import Any
 
 from llvmlite import ir
@@ -19,6 +18,7 @@ from numba import extending, njit, types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
+from capsnet_monai.kernels.cpu.caching import enable_caching
 from capsnet_monai.kernels.cpu.width import LANES
 
 BLOCK = 8
@@ -35,8 +35,7 @@ called: Any = njit(_nrt=False, error_model="numpy")  # type: ignore[call-overloa
 def compiled(function: Callable[..., Any]) -> Any:
     """A kernel that Python calls."""
     kernel = njit(nogil=True, _nrt=False, error_model="numpy")(function)  # type: ignore[call-overload]
-    with suppress(RuntimeError):  # no folder can be written, so each process compiles for itself
-        kernel.enable_caching()
+    enable_caching(kernel, function)
     return kernel
 
 

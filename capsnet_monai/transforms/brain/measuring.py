@@ -9,7 +9,8 @@ from monai.transforms import Transform
 
 from capsnet_monai.geometry.grids import occupied, voxel_mm3
 from capsnet_monai.models import BrainModel
-from capsnet_monai.transforms.quality import Limits, Sign, in_words, with_signs, with_verdict
+from capsnet_monai.models.quality import Limits
+from capsnet_monai.transforms.quality import Sign, in_words, with_signs, with_verdict
 
 
 def volume_columns(model: BrainModel) -> list[str]:

@@ -9,6 +9,7 @@ from scipy import ndimage
 
 from capsnet_monai.geometry.components import largest_component
 from capsnet_monai.models import ChestModel
+from capsnet_monai.models.chest import BOTH_LUNGS, SINGLE_LUNGS
 from capsnet_monai.transforms.labels import ScoresToLabelsd
 from capsnet_monai.transforms.quality import Sign, in_words, with_signs
 
@@ -26,7 +27,10 @@ class InspectRadiographd(Transform):
         found = {name: largest_component(mask == self.labels[name]) for name in LAID_OUT if name in self.labels}
         found = {name: inside for name, inside in found.items() if inside.any()}
         levels = data["image"].meta["grey_levels"]
-        signs = {"grey_levels": Sign(levels, f"the chest has only {levels} shades of grey"), **_appearance(pixels)}
+        signs = {"grey_levels": Sign(levels, f"the chest has only {levels} shades of grey")}
+        if self.labels.keys() & {BOTH_LUNGS, *SINGLE_LUNGS}:
+            signs |= _mediastinum(pixels)
+        signs |= _appearance(pixels)
         if len(found) == len(LAID_OUT):
             signs |= _layout(found, data["image"].meta["content_size"])
         for name, inside in found.items():
@@ -34,18 +38,22 @@ class InspectRadiographd(Transform):
         return with_signs(data, signs)
 
 
+def _mediastinum(pixels: np.ndarray) -> dict[str, Sign]:
+    """Across the upper chest: a dark lung, the bright spine and mediastinum, and a dark lung."""
+    side = len(pixels)
+    coarse = ndimage.gaussian_filter(pixels, 3 * side / 128)
+    bands = [band.mean() for band in np.array_split(coarse[:, side // 4 : side // 2], 8)]
+    ridge = np.mean(bands[3:5]) - max(np.mean(bands[1:3]), np.mean(bands[5:7]))
+    warning = "no bright spine lies between dark lungs; the image may be inverted, turned or lateral"
+    return {"mediastinum": Sign(ridge, warning)}
+
+
 def _appearance(pixels: np.ndarray) -> dict[str, Sign]:
     side = len(pixels)
     fine, coarse = (ndimage.gaussian_filter(pixels, sigma * side / 128) for sigma in (1, 3))
     middle = (slice(side // 6, -side // 6),) * 2
     grain, edges = np.median(np.abs(pixels - fine)[middle]), np.median(np.abs(fine - coarse)[middle])
-    # Across the upper chest: a dark lung, the bright spine and mediastinum, and a dark lung.
-    bands = [band.mean() for band in np.array_split(coarse[:, side // 4 : side // 2], 8)]
-    ridge = np.mean(bands[3:5]) - max(np.mean(bands[1:3]), np.mean(bands[5:7]))
     return {
-        "mediastinum": Sign(
-            ridge, "no bright spine lies between dark lungs; the image may be inverted, turned or lateral"
-        ),
         "noise": Sign(grain, "the image is very noisy"),
         "echo": Sign(_echo((pixels - fine)[middle]), "the image repeats itself, as after motion or a double exposure"),
         "sharpness": Sign(grain / max(edges, 1e-9), "the image is blurred"),

@@ -23,7 +23,6 @@ class LoadRadiographd(MapTransform):
         case = dict(data)
         for key in self.key_iterator(case):
             given = case[key]
-            case[key] = (
-                radiograph_tensor(given, NAME) if isinstance(given, Radiograph) else read_radiograph(Path(given))
-            )
+            in_memory = isinstance(given, Radiograph)
+            case[key] = radiograph_tensor(given, NAME) if in_memory else read_radiograph(Path(given))
         return case

@@ -11,7 +11,8 @@ from torch import Tensor
 from capsnet_monai.errors import InputError
 from capsnet_monai.models import ChestModel
 from capsnet_monai.models.chest import BOTH_LUNGS, SINGLE_LUNGS
-from capsnet_monai.transforms.quality import Limits, in_words, with_verdict
+from capsnet_monai.models.quality import Limits
+from capsnet_monai.transforms.quality import in_words, with_verdict
 
 RATIO = "cardiothoracic_ratio"
 
