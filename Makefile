@@ -4,6 +4,9 @@ INSTALL := -m pip install --quiet --disable-pip-version-check
 PIP := $(BIN)/python $(INSTALL) --constraint constraints.txt
 LABEL_PYTHON := .venv-label/bin/python
 LABEL_PIP := $(LABEL_PYTHON) $(INSTALL) --no-warn-conflicts --constraint .venv-label/constraints.txt
+# A test process with one thread on each core gets more done than one process on all of them.
+WORKERS ?= 2
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile
 
 .PHONY: install label-env demo jsrt lint test test-quick
 
@@ -48,8 +51,10 @@ lint: install
 	$(BIN)/lint-imports
 	$(BIN)/mypy
 
-test: lint label-env
-	$(BIN)/pytest
+# Lint and the second environment each keep one core busy.
+test: install
+	$(MAKE) --jobs 2 lint label-env
+	$(PYTEST)
 
 test-quick: install
-	$(BIN)/pytest -m 'not slow'
+	$(PYTEST) -m 'not slow'
