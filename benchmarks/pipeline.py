@@ -18,9 +18,11 @@ from torch.nn import functional as F
 
 from benchmarks.measuring import in_fresh_process, peak_mib, print_heading, print_row
 from capsnet_monai.models.weights import load_weights
+from capsnet_monai.readers.formats import RADIOGRAPHS
 from capsnet_monai.reporting.overlays import as_data_url
 from capsnet_monai.runs.engine import with_scores
 from capsnet_monai.runs.workflows import load_workflow, run_workflow
+from capsnet_monai.tasks import find_task
 
 TRAINING_STEPS = 60
 
@@ -50,7 +52,7 @@ def time_stages(task: str, path: Path, out: Path) -> tuple[dict[str, float], flo
 def write_tenfold(task: str, path: Path, folder: Path) -> Path:
     """The same anatomy in ten times the voxels, in the same format."""
     target = folder / f"tenfold_{path.name}"
-    if task == "chest":
+    if find_task(task).formats is RADIOGRAPHS:
         with Image.open(path) as picture:
             picture.resize([round(side * 10**0.5) for side in picture.size]).save(target)
         return target

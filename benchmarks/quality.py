@@ -23,10 +23,10 @@ from PIL import Image
 from capsnet_monai.data import find_labelled_cases, training_split
 from capsnet_monai.errors import InputError, find_cause
 from capsnet_monai.models.weights import load_weights
-from capsnet_monai.readers.tensors import read_radiograph, read_volume
 from capsnet_monai.runs.workflows import load_workflow
 
 VALIDATION_FRACTION = {"brain": 0.15, "chest": 0.12}
+LEAST_DICE = {"brain": 0.7, "chest": 0.85}
 
 
 class Pipeline:
@@ -41,8 +41,8 @@ class Pipeline:
         load_weights(self.network, Path(part("weights")))
 
     def read(self, path):
-        image = (read_volume if self.task == "brain" else read_radiograph)(Path(path))
-        return Scan(image[0].numpy(), None, image.affine.numpy() if self.task == "brain" else None)
+        image = self.preprocessing.transforms[0]({"image": path})["image"][0]
+        return Scan(image.numpy(), None, image.affine.numpy() if image.ndim == 3 else None)
 
     def segment(self, scan):
         """The mask, and the result with the signs' values."""
@@ -66,7 +66,7 @@ class Pipeline:
 
     def is_bad(self, mask, spoiled):
         for name, value in self.labels.items():
-            least = 0.85 if self.task == "chest" else 0.5 if name == "third_ventricle" else 0.7
+            least = 0.5 if name == "third_ventricle" else LEAST_DICE[self.task]
             found, expected = mask == value, spoiled.mask == value
             if 2 * (found & expected).sum() < least * (found.sum() + expected.sum() + spoiled.cut_off[value]):
                 return True

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from capsnet_monai.runs.workflows import load_workflow, run_workflow
 from tests.launching import loopback
 from tests.phantoms import write_json
 
@@ -62,3 +63,19 @@ def test_every_local_link_leads_to_a_file():
     ]
     assert links
     assert [link for link in links if not link.exists()] == []
+
+
+@pytest.mark.parametrize(
+    ("task", "weights", "data"),
+    [("brain", "tiny_weights", "phantom_folder"), ("chest", "tiny_chest_weights", "radiograph_folder")],
+)
+def test_the_architecture_page_explains_every_key_of_a_case(task, weights, data, request, tmp_path):
+    settings = {"weights": request.getfixturevalue(weights), "dataset_dir": request.getfixturevalue(data)}
+    workflow = load_workflow(task, "evaluate", {**settings, "output_dir": tmp_path})
+    run_workflow(workflow)
+    case = workflow.parser.get_parsed_content("evaluator").state.output
+    first_cells = " ".join(
+        re.findall(r"^\| (.*?) \|", (ROOT / "docs/architecture.md").read_text("utf-8"), re.MULTILINE)
+    )
+    assert "scores" in case
+    assert [key for key in case if f"`{key}`" not in first_cells] == []

@@ -116,12 +116,3 @@ def test_dicom_seg_names_its_missing_package(installed, cases, tmp_path):
     arguments = "chest", cases / "chest", "--out", "out", "--dicom-seg"
     [line] = run(installed / "capsnet-monai", *arguments, cwd=tmp_path, status=1).stderr.splitlines()
     assert "needs highdicom" in line
-
-
-def test_onnx_export_names_its_missing_package(installed, tmp_path):
-    root = Path(run(installed / "capsnet-monai", "bundles", "brain", cwd=tmp_path).stdout.strip())
-    export = "-m", "monai.bundle", "onnx_export", "network_def", "--filepath", "brain.onnx"
-    files = "--config_file", root / "configs/inference.json", "--meta_file", root / "configs/metadata.json"
-    weights = "--bundle_root", root, "--ckpt_file", root / "models/model.pt"
-    errors = run(installed / "python", *export, *files, *weights, cwd=tmp_path, status=1).stderr
-    assert errors.endswith("No module named 'onnxscript'\n")

@@ -47,8 +47,6 @@ def _chosen(stored: Any, configured: Any, default: Any) -> Any:
         return configured
     if isinstance(default, Mapping) and isinstance(configured, Mapping) and configured.keys() >= default.keys():
         # Single entries were set, as in limits#noise, and the model keeps its others.
-        changed = {
-            name: bounds for name, bounds in configured.items() if name not in default or bounds != default[name]
-        }
-        return {**stored, **changed}
+        unchanged = [name for name in default if configured[name] == default[name]]
+        return {**stored, **{name: bounds for name, bounds in configured.items() if name not in unchanged}}
     return stored if configured == default else configured

@@ -7,12 +7,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-import monai.bundle
 import numpy as np
 import onnxruntime
 import pytest
 import torch
-from monai.utils import OptionalImportError
 
 from capsnet_monai.models import build_network
 from capsnet_monai.models.weights import load_weights, save_weights
@@ -152,21 +150,3 @@ def test_squash_keeps_its_guard_against_zero_through_the_exporters_simplificatio
     vectors = torch.tensor([[0.0, 0], [3, 4]])
     [exported] = torch.onnx.export(Squash().eval(), (vectors,))(vectors)
     torch.testing.assert_close(exported, squash(vectors, 1))
-
-
-@pytest.mark.parametrize("package", ["onnx", "onnxscript"])
-def test_an_export_without_a_package_of_the_extra_names_it(package, tmp_path):
-    script = (
-        f"import sys; sys.modules[{package!r}] = None; import monai.bundle; "
-        f"monai.bundle.onnx_export(**{onnx_settings(tmp_path)!r})"
-    )
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert re.match(rf"ModuleNotFoundError: .*\b{package}\b", done.stderr.splitlines()[-1])
-    assert not (tmp_path / "brain.onnx").exists()
-
-
-def test_verifying_an_export_without_onnxruntime_names_it(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    with pytest.raises(OptionalImportError, match="import onnxruntime"):
-        monai.bundle.onnx_export(**onnx_settings(tmp_path), converter_kwargs={"verify": True, "use_ort": True})

@@ -1,8 +1,12 @@
+from pathlib import Path
+
 import nibabel
 from monai.transforms import Compose, EnsureTyped
 
+import capsnet_monai
 from capsnet_monai.data import CachedCases, find_labelled_cases
 from capsnet_monai.transforms import LoadVolumed, MapLabelsd
+from capsnet_monai.utils.checksums import source_checksum
 from tests.phantoms import LABELS, phantom, save, tiny_model, write_folder
 from tests.volumes import whole_numbers
 
@@ -35,3 +39,21 @@ def test_a_change_to_the_second_file_of_a_pair_is_noticed(tmp_path):
     assert cases[0]["image"].any()
     (tmp_path / "a.img").write_bytes(bytes(10**6))
     assert not cases[0]["image"].any()
+
+
+def test_a_change_to_the_packages_code_is_noticed(tmp_path, monkeypatch):
+    image, source = save(whole_numbers(), tmp_path / "a.nii"), tmp_path / "package/transforms/loading.py"
+    source.parent.mkdir(parents=True)
+    monkeypatch.setattr("capsnet_monai.data.cache.source_checksum", lambda: source_checksum.__wrapped__(tmp_path))
+    chain = Compose([LoadVolumed("image"), EnsureTyped("image", track_meta=False)])
+
+    def entries_after(code):
+        source.write_text(code)
+        CachedCases([{"image": image, "label": image}], chain, tmp_path / "cache")[0]
+        return len(list((tmp_path / "cache").iterdir()))
+
+    assert [entries_after(code) for code in ("a = 1", "a = 1", "a = 2")] == [1, 1, 2]
+
+
+def test_the_checksum_covers_the_whole_package():
+    assert source_checksum() == source_checksum(Path(capsnet_monai.__file__).parent)

@@ -4,7 +4,7 @@ import pytest
 import torch
 from monai.data import MetaTensor
 
-from capsnet_monai.transforms import InspectScoresd
+from capsnet_monai.transforms import InspectRadiographd, InspectScoresd
 from capsnet_monai.transforms.quality import Sign, with_verdict
 from tests.phantoms import tiny_model
 from tests.radiographs import chest_model
@@ -44,3 +44,19 @@ def test_lengths_near_the_threshold_are_undecided():
 def test_a_narrow_lead_is_undecided_for_both_rivals():
     scores = [[0.1, 0.1, 0.1, 0.9], [0.9, 0.6, 0.1, 0.1], [0.0] * 4, [0.1, 0.5, 0.9, 0.1]]
     assert undecided(chest_model(), scores) == {"left_lung": 1 / 2, "heart": 1 / 1}
+
+
+@pytest.mark.parametrize(
+    ("labels", "anatomy"),
+    [
+        ({"rib": 1}, set()),
+        ({"heart": 1}, {"edge_percent", "ragged_percent"}),
+        ({"lungs": 1}, {"mediastinum"}),
+        ({"left_lung": 1}, {"mediastinum", "edge_percent", "ragged_percent"}),
+    ],
+)
+def test_a_check_of_one_anatomy_runs_only_for_a_model_that_has_it(labels, anatomy):
+    image = MetaTensor(torch.rand(1, 32, 32), meta={"grey_levels": 200, "content_size": (32, 32)})
+    scores = torch.stack([torch.zeros(32, 32), torch.ones(32, 32)])
+    signs = InspectRadiographd(chest_model(labels))({"image": image, "pred": scores})["signs"]
+    assert {name.partition(".")[0] for name in signs} == {"grey_levels", "noise", "echo", "sharpness", *anatomy}

@@ -26,7 +26,10 @@ def parameters(*overlays):
 
 def test_both_configs_and_the_metadata_describe_the_shipped_model():
     shipped = BrainModel.read(ROOT / "models/model.json")
-    assert parsed("model").to_dict() == parsed("model#default", action="inference").to_dict() == shipped.to_dict()
+    described = shipped.without_quality(shipped.to_dict())
+    assert parsed("model").to_dict() == parsed("model#default", action="inference").to_dict() == described
+    assert parsed("quality#configured", action="inference") == shipped.quality()
+    assert parsed("quality#defaults", action="inference") == shipped.quality()
     metadata = json.loads((ROOT / "configs/metadata.json").read_text())
     output = metadata["network_data_format"]["outputs"]["pred"]
     assert {name.replace(" ", "_"): int(value) for value, name in output["channel_def"].items()} == {

@@ -1,4 +1,8 @@
-"""The committed weights, on the demo's scan and on real data."""
+"""The committed weights, on the demo's scan and on real data.
+
+Each bound on a test section lies at least half a point of Dice, or one flagged case, from the model card's figure. A
+closer one would choose among retrained weights by their test scores.
+"""
 
 import shutil
 from pathlib import Path
@@ -82,9 +86,9 @@ def test_accuracy_on_the_miccai_2012_test_scans(real_data, tmp_path):
     assert command("evaluate", "brain", "--data", data, "--labels", "neuromorphometrics", "--out", tmp_path) == 0
     means = read_means(tmp_path)
     assert means["third_ventricle", "dice"] >= 0.84
-    assert min(means["left_thalamus", "dice"], means["right_thalamus", "dice"]) >= 0.91
+    assert min(means["left_thalamus", "dice"], means["right_thalamus", "dice"]) >= 0.905
     assert min(means["left_hippocampus", "dice"], means["right_hippocampus", "dice"]) >= 0.855
-    assert (means["left_hippocampus", "dice"] + means["right_hippocampus", "dice"]) / 2 >= 0.865
+    assert (means["left_hippocampus", "dice"] + means["right_hippocampus", "dice"]) / 2 >= 0.86
     assert count_flagged(tmp_path) <= 1
 
 

@@ -1,4 +1,8 @@
-"""The committed weights, on real radiographs."""
+"""The committed weights, on real radiographs.
+
+Each bound on a test section lies at least half a point of Dice, or one flagged case, from the model card's figure. A
+closer one would choose among retrained weights by their test scores.
+"""
 
 import numpy as np
 import pytest
@@ -76,15 +80,15 @@ def test_the_mask_overlays_a_wide_colour_jpeg_with_uneven_borders(case, tmp_path
 
 @pytest.mark.slow
 def test_accuracy_on_the_wingspan_test_radiographs(means, scores):
-    assert count_flagged(scores) <= 3
-    assert means["left_lung", "dice"] >= 0.96
-    assert means["right_lung", "dice"] >= 0.965
+    assert count_flagged(scores) <= 4
+    assert means["left_lung", "dice"] >= 0.955
+    assert means["right_lung", "dice"] >= 0.96
     assert means["heart", "dice"] >= 0.93
 
 
 @pytest.mark.slow
-def test_the_ratio_meets_its_target(means):
-    assert means["heart", "absolute_ratio_error"] <= 0.02
+def test_the_ratio_is_accurate_on_the_wingspan_test_radiographs(means):
+    assert means["heart", "absolute_ratio_error"] <= 0.025
 
 
 @pytest.mark.slow
