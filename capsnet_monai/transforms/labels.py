@@ -78,8 +78,9 @@ class ScoresToLabelsd(MapTransform):
 
 def relabel(labels: Tensor, new_values: Mapping[int, int]) -> Tensor:
     """Replace each listed value by its new one, and all others by 0."""
-    mapped = MapLabelValue(list(new_values), list(new_values.values()), labels.dtype)(labels)
-    return torch.where(torch.isin(labels, torch.tensor(list(new_values), device=labels.device)), mapped, 0)
+    old, new = list(new_values), list(new_values.values())
+    mapped = MapLabelValue(old, new, labels.dtype)(labels)  # type: ignore[arg-type]
+    return torch.where(torch.isin(labels, torch.tensor(old, device=labels.device)), mapped, 0)
 
 
 def to_channels(labels: Tensor, values: Iterable[int]) -> Tensor:

@@ -17,7 +17,7 @@ class _KernelCache(FunctionCache):
     """numba watches only the kernel's own file, although the code of those that it imports is compiled into it."""
 
     def _index_key(self, sig: Any, codegen: Any) -> tuple[Any, ...]:
-        return *super()._index_key(sig, codegen), SOURCES  # type: ignore[misc]
+        return *super()._index_key(sig, codegen), SOURCES
 
 
 def enable_caching(kernel: Any, function: Callable[..., Any]) -> None:
