@@ -23,8 +23,8 @@ STRAYS = [
     "bundles/brain_mri_capsnet/models/previous/model.pt",
     "bundles/chest_xray_matwo/models/cache/case.pt",
     "bundles/chest_xray_matwo/out/measurements.csv",
-    "capsnet_monai/kernels/__pycache__/matwo_tiles.nbi",
-    "capsnet_monai/__pycache__/cli.cpython-311.pyc",
+    "capsnet_monai/kernels/cpu/__pycache__/matwo_tiles.nbi",
+    "capsnet_monai/__pycache__/tasks.cpython-311.pyc",
     "runs/mine/model.pt",
 ]
 MASKS = {"brain": ("icbm152_t1_seg.nii.gz", voxels), "chest": ("radiograph_seg.png", pixels)}
