@@ -16,6 +16,9 @@ from capsnet_monai.readers.choice import source_files
 from capsnet_monai.utils.checksums import source_checksum
 from capsnet_monai.utils.files import as_path
 
+# Taken at import, so that it is of the code that runs even if the package is upgraded meanwhile.
+SOURCES = source_checksum()
+
 
 class CachedCases(PersistentDataset):
     """Cases whose transforms, up to the first random one, run once. Their result must be plain tensors.
@@ -37,7 +40,7 @@ class CachedCases(PersistentDataset):
         parts = [part for file in files.values() for part in source_files(Path(file))]
         sources = filter(os.path.exists, [*parts, *scr_masks(Path(files["label"])).values()])
         stamps = [(stat.st_size, stat.st_mtime_ns) for stat in map(os.stat, sources)]
-        key = pickle_hashing(repr((files, stamps, self.transform_hash, source_checksum()))).decode()
+        key = pickle_hashing(repr((files, stamps, self.transform_hash, SOURCES))).decode()
         path = self.folder / f"{key}.pt"
         try:
             return dict(read_tensors(path))

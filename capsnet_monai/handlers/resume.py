@@ -49,6 +49,7 @@ class Resumer:
         self.loader, self.interval, self.total_steps = loader, interval, total_steps
         self.path = as_path(output_dir) / "checkpoint.pt"
         self.model, self.model_defaults = model, model.defaults
+        self.given_quality = {key: value for key, value in model.settings().items() if key in model.quality_keys}
         self.identity = {
             "model": model.without_quality(model.to_dict()),
             "file_values": dict(file_values),
@@ -69,7 +70,7 @@ class Resumer:
         step = engine.state.iteration
         if step % self.interval == 0 or step == self.total_steps:
             states = {name: part.state_dict() for name, part in self.parts.items()}
-            progress = {"step": step, "metrics": dict(engine.state.metrics)}
+            progress = {"step": step, "metrics": dict(engine.state.metrics), "quality": self.given_quality}
             write_tensors(self.path, {"format_version": CHECKPOINT_VERSION, **self.identity, **progress, **states})
 
     def _restore(self, engine: Engine) -> None:
@@ -88,15 +89,18 @@ class Resumer:
         engine.state.epoch = stored["step"] // engine.state.epoch_length
         engine.state.metrics.update(stored["metrics"])
         self.loader.seek(stored["step"])
-        self._keep_quality_limits()
+        self._settle_quality(stored.get("quality", {}))
 
-    def _keep_quality_limits(self) -> None:
-        """The user may have set them in the run's model.json, which is written anew with each better model."""
+    def _settle_quality(self, given_before: Mapping[str, Any]) -> None:
+        """Keep the limits in the run's model.json, which the user may have edited, except those that are newly set."""
         description = self.path.with_name("model.json")
         stored = read_json(description) if description.is_file() else None
-        if isinstance(stored, dict) and self.model.without_quality(stored) == self.identity["model"]:
-            for key, value in self.model.read(description).quality().items():
-                setattr(self.model, key, value)
+        if not isinstance(stored, dict) or self.model.without_quality(stored) != self.identity["model"]:
+            return
+        newly_set = {key: value for key, value in self.given_quality.items() if value != given_before.get(key)}
+        self.model.set_quality(**dict.fromkeys(self.given_quality) | self.model.read(description).quality() | newly_set)
+        if newly_set and processes.is_first():  # no better model may follow
+            self.model.write(description)
 
     def _check(self, stored: Any) -> None:
         if not isinstance(stored, dict) or stored.get("format_version") != CHECKPOINT_VERSION:

@@ -8,7 +8,7 @@ from capsnet_monai.errors import InputError
 from capsnet_monai.models.architectures import LOGIT_NETWORKS, VECTOR_NETWORKS
 from capsnet_monai.models.boxes import Box, aligned_shape
 from capsnet_monai.models.description import ModelDescription
-from capsnet_monai.models.quality import Limits, Range, check_ranges
+from capsnet_monai.models.quality import Limits, Range, check_limits, check_ranges
 
 MAX_ALIGNED_SIDE = 513
 
@@ -29,7 +29,7 @@ class BrainModel(ModelDescription):
     task = "brain"
     networks = VECTOR_NETWORKS | LOGIT_NETWORKS
     keys = ("architecture", "boxes", "labels", "spacing", "find_brain", "in_pieces", "crops")
-    quality_keys = ("limits", "plausible_ml")
+    quality_keys = MappingProxyType({"limits": check_limits, "plausible_ml": check_ranges})
     defaults = MappingProxyType({"find_brain": False, "in_pieces": [], "crops": False})
 
     def __init__(
@@ -48,9 +48,7 @@ class BrainModel(ModelDescription):
         self.boxes = [Box(**box) for box in boxes]
         self.spacing = float(spacing)
         self.find_brain, self.in_pieces, self.crops = find_brain, list(in_pieces), crops
-        self.limits, self.plausible_ml = limits, plausible_ml
-        check_ranges("limits", limits, open_ended=True)
-        check_ranges("plausible_ml", plausible_ml)
+        self.set_quality(limits=limits, plausible_ml=plausible_ml)
         if not isinstance(find_brain, bool):
             raise InputError(f"find_brain is true or false, got {find_brain!r}")
         if not isinstance(crops, bool) or (crops and find_brain):

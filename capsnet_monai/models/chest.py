@@ -1,12 +1,13 @@
 """The description of a model for chest radiographs."""
 
 from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any
 
 from capsnet_monai.errors import InputError
 from capsnet_monai.models.architectures import LOGIT_NETWORKS, MATRIX_NETWORKS, VECTOR_NETWORKS
 from capsnet_monai.models.description import ModelDescription
-from capsnet_monai.models.quality import Limits, Range, check_range, check_ranges
+from capsnet_monai.models.quality import Limits, Range, check_limits, check_range, check_ranges
 
 INTENSITIES = ("equalized", "percentiles")
 IMAGE_SIZES = range(8, 1025)
@@ -30,7 +31,9 @@ class ChestModel(ModelDescription):
     task = "chest"
     networks = MATRIX_NETWORKS | {"SegCaps": VECTOR_NETWORKS["SegCaps"]} | LOGIT_NETWORKS
     keys = ("architecture", "labels", "image_size", "intensities")
-    quality_keys = ("limits", "plausible_percent", "plausible_ratio")
+    quality_keys = MappingProxyType(
+        {"limits": check_limits, "plausible_percent": check_ranges, "plausible_ratio": check_range}
+    )
 
     def __init__(
         self,
@@ -44,11 +47,7 @@ class ChestModel(ModelDescription):
     ) -> None:
         super().__init__(architecture, labels)
         self.image_size, self.intensities = image_size, intensities
-        self.limits, self.plausible_percent, self.plausible_ratio = limits, plausible_percent, plausible_ratio
-        check_ranges("limits", limits, open_ended=True)
-        check_ranges("plausible_percent", plausible_percent)
-        if plausible_ratio is not None:
-            check_range("plausible_ratio", plausible_ratio)
+        self.set_quality(limits=limits, plausible_percent=plausible_percent, plausible_ratio=plausible_ratio)
         if type(image_size) is not int or image_size not in IMAGE_SIZES:
             raise InputError(f"image_size must be from {IMAGE_SIZES[0]} to {IMAGE_SIZES[-1]}, got {image_size!r}")
         if intensities not in INTENSITIES:

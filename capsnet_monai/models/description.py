@@ -2,7 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Self, TypeVar
 
@@ -27,8 +27,8 @@ class ModelDescription(ABC):
     networks: ClassVar[Mapping[str, type[nn.Module]]]
     # The constructor's arguments. model.json has keys of the same names, and the bundle's configs have such ids.
     keys: ClassVar[tuple[str, ...]]
-    # Further arguments, with the ranges by which masks are judged. One that is None is left out of model.json.
-    quality_keys: ClassVar[tuple[str, ...]] = ()
+    # The optional keys with the ranges by which masks are judged, each with the check of its form.
+    quality_keys: ClassVar[Mapping[str, Callable[[str, Any], None]]] = {}
     # What a model.json means by leaving a key out.
     defaults: ClassVar[Mapping[str, Any]] = {}
 
@@ -81,6 +81,13 @@ class ModelDescription(ABC):
         """The quality limits and plausible sizes that these weights have of their own."""
         return {key: getattr(self, key) for key in self.quality_keys if getattr(self, key, None) is not None}
 
+    def set_quality(self, **ranges: Any) -> None:
+        """Check and set some of the ``quality_keys``. None leaves one to the config."""
+        for key, value in ranges.items():
+            if value is not None:
+                self.quality_keys[key](key, value)
+            setattr(self, key, value)
+
     def without_quality(self, settings: Mapping[str, Any]) -> dict[str, Any]:
         """Those of the ``settings`` that shape the masks."""
         return {key: value for key, value in settings.items() if key not in self.quality_keys}
@@ -103,8 +110,10 @@ class ModelDescription(ABC):
                 )
             if stored["task"] != cls.task:
                 raise InputError(f"it is for the task {stored['task']!r}, not {cls.task!r}")
-            quality = {key: stored[key] for key in cls.quality_keys if key in stored}
-            return cls(**{key: {**cls.defaults, **stored}[key] for key in cls.keys}, **quality)
+            model = cls(**{key: {**cls.defaults, **stored}[key] for key in cls.keys})
+            # Apart from the others, since a subclass's constructor need not take them.
+            model.set_quality(**{key: stored[key] for key in cls.quality_keys if key in stored})
+            return model
         except KeyError as error:
             raise InputError(f"{path}: not a usable model description: it lacks {error}") from None
         except (TypeError, ValueError) as error:

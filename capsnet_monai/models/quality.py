@@ -21,12 +21,14 @@ def check_range(key: str, bounds: Any, open_ended: bool = False) -> None:
 
 
 def check_ranges(key: str, table: Any, open_ended: bool = False) -> None:
-    if table is None:
-        return
     if not isinstance(table, Mapping) or not all(isinstance(name, str) and WORD.fullmatch(name) for name in table):
         raise InputError(f"{key} is a table of one-word names and their ranges, got {table!r}")
     for name, bounds in table.items():
         check_range(f"{name} in {key}", bounds, open_ended)
+
+
+def check_limits(key: str, table: Any) -> None:
+    check_ranges(key, table, open_ended=True)
 
 
 def choose_quality(

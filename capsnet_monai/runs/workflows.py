@@ -50,7 +50,7 @@ def load_workflow(
         _apply_overlay(workflow.parser, _find_overlay(overlay, shipped))
     if "device" in given:
         given["device"] = _usable_device(given["device"])
-    workflow.parser.update({"bundle_root": configs.parent, "messages": None, **given})
+    workflow.parser.update({"bundle_root": configs.parent, **given})
     mark_as_set(workflow.parser, given)
     return workflow
 

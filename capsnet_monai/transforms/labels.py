@@ -80,7 +80,7 @@ def relabel(labels: Tensor, new_values: Mapping[int, int]) -> Tensor:
     """Replace each listed value by its new one, and all others by 0."""
     old, new = list(new_values), list(new_values.values())
     mapped = MapLabelValue(old, new, labels.dtype)(labels)  # type: ignore[arg-type]
-    return torch.where(torch.isin(labels, torch.tensor(old, device=labels.device)), mapped, 0)
+    return mapped * torch.isin(labels.double(), torch.tensor(old, device=labels.device))  # isin takes no booleans
 
 
 def to_channels(labels: Tensor, values: Iterable[int]) -> Tensor:

@@ -48,8 +48,8 @@ def only_our_messages() -> Iterator[None]:
 
 
 def show_unless_configured() -> None:
-    """For ``python -m monai.bundle run``. A program that has set up logging, such as MONAI Label, is left alone."""
-    logger = logging.getLogger(PACKAGE)
-    if not logger.hasHandlers():
+    """For ``python -m monai.bundle run``, unless it has a ``logging_file``. Any other program is left alone."""
+    logger, program = logging.getLogger(PACKAGE), getattr(sys.modules["__main__"], "__package__", None)
+    if program == "monai.bundle" and not logger.hasHandlers():
         logger.setLevel(logger.level or logging.INFO)
         logger.addHandler(TerminalHandler())

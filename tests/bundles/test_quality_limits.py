@@ -98,7 +98,7 @@ def test_a_changed_model_json_renews_a_brains_verdict(tiny_weights, scan, tmp_pa
     assert "times the other's size" in message(plausible_ml={}, limits={"side_ratio": [None, 1]})
 
 
-def test_training_carries_the_limits_on_and_keeps_those_written_into_a_run(
+def test_training_carries_the_limits_on_and_keeps_a_runs_own_unless_new_ones_are_set(
     tiny_chest_weights, radiograph_folder, tmp_path
 ):
     assert ChestModel.read(tiny_chest_weights.with_suffix(".json")).quality() == {}
@@ -110,9 +110,20 @@ def test_training_carries_the_limits_on_and_keeps_those_written_into_a_run(
 
     model.limits, first = {"echo": [0, 1]}, (run / "model.pt").read_bytes()
     model.write(run / "model.json")
-    assert train_chest(radiograph_folder, run, 3, validation_fraction=0) == 0
+    assert train_chest(radiograph_folder, run, 3, "--weights", start, **settings) == 0
     assert (run / "model.pt").read_bytes() != first
     assert ChestModel.read(run / "model.json").quality() == model.quality()
+
+    assert train_chest(radiograph_folder, run, 4, validation_fraction=0, plausible_ratio=[0.3, 0.6]) == 0
+    assert ChestModel.read(run / "model.json").quality() == {"limits": {"echo": [0, 1]}, "plausible_ratio": [0.3, 0.6]}
+
+
+def test_a_subclass_whose_constructor_takes_no_limits_reads_them():
+    class Mine(ChestModel):
+        def __init__(self, architecture, labels, image_size, intensities):
+            super().__init__(architecture, labels, image_size, intensities)
+
+    assert Mine.read(ROOT / "models/model.json").quality() == DEFAULTS
 
 
 def test_a_label_app_takes_the_limits_from_its_weights(tiny_chest_weights, tmp_path):

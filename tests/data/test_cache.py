@@ -5,6 +5,7 @@ from monai.transforms import Compose, EnsureTyped
 
 import capsnet_monai
 from capsnet_monai.data import CachedCases, find_labelled_cases
+from capsnet_monai.data.cache import SOURCES
 from capsnet_monai.transforms import LoadVolumed, MapLabelsd
 from capsnet_monai.utils.checksums import source_checksum
 from tests.phantoms import LABELS, phantom, save, tiny_model, write_folder
@@ -44,11 +45,11 @@ def test_a_change_to_the_second_file_of_a_pair_is_noticed(tmp_path):
 def test_a_change_to_the_packages_code_is_noticed(tmp_path, monkeypatch):
     image, source = save(whole_numbers(), tmp_path / "a.nii"), tmp_path / "package/transforms/loading.py"
     source.parent.mkdir(parents=True)
-    monkeypatch.setattr("capsnet_monai.data.cache.source_checksum", lambda: source_checksum.__wrapped__(tmp_path))
     chain = Compose([LoadVolumed("image"), EnsureTyped("image", track_meta=False)])
 
     def entries_after(code):
         source.write_text(code)
+        monkeypatch.setattr("capsnet_monai.data.cache.SOURCES", source_checksum.__wrapped__(tmp_path))
         CachedCases([{"image": image, "label": image}], chain, tmp_path / "cache")[0]
         return len(list((tmp_path / "cache").iterdir()))
 
@@ -56,4 +57,4 @@ def test_a_change_to_the_packages_code_is_noticed(tmp_path, monkeypatch):
 
 
 def test_the_checksum_covers_the_whole_package():
-    assert source_checksum() == source_checksum(Path(capsnet_monai.__file__).parent)
+    assert source_checksum(Path(capsnet_monai.__file__).parent) == SOURCES

@@ -111,6 +111,15 @@ def test_an_apps_configs_segment_and_evaluate(task, stored):
 
 
 @each_task
+def test_an_apps_configs_take_the_installed_overlay_for_torchrun(task, stored):
+    files = (
+        app_bundle(stored, task) / "configs/inference.json",
+        bundle_root(task) / "configs/distributed_inference.json",
+    )
+    assert ConfigWorkflow([str(file) for file in files]).parser.get_parsed_content("messages") is None
+
+
+@each_task
 def test_an_apps_configs_train(task, stored):
     root, recipe = app_bundle(stored, task), json.loads(Path(task, "recipe.json").read_text())
     settings = {**recipe, "max_steps": 2, "weights": root / "models/model.pt"}

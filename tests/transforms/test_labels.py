@@ -5,6 +5,7 @@ from monai.data import MetaTensor
 from capsnet_monai.data import label_values
 from capsnet_monai.errors import InputError
 from capsnet_monai.transforms import MapLabelsd, ScoresToLabelsd
+from capsnet_monai.transforms.labels import relabel
 from tests.phantoms import LABELS, tiny_model
 
 
@@ -12,6 +13,12 @@ def test_a_preset_maps_its_values_and_drops_all_others():
     mapping = MapLabelsd("label", tiny_model(), label_values(LABELS, "neuromorphometrics"))
     mapped = mapping({"label": MetaTensor([[4.0, 60, 58.9996, 48, 47, 1, 2, 207]])})["label"]
     assert mapped.tolist() == [[1, 2, 3, 4, 5, 0, 0, 0]]
+
+
+@pytest.mark.parametrize("dtype", [torch.bool, torch.uint8, torch.float32])
+def test_relabelling_keeps_the_type(dtype):
+    swapped = relabel(torch.tensor([0, 1], dtype=dtype), {0: 1})
+    assert (swapped.dtype, swapped.tolist()) == (dtype, [1, 0])
 
 
 def test_a_preset_with_one_value_twice_is_refused():
