@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -6,6 +7,7 @@ import torch
 
 from tests.phantoms import NO_AUGMENTATION, phantom, save, train, write_folder
 from tests.radiographs import MILD_AUGMENTATION, train_chest, write_jsrt, write_radiographs
+from tests.warm_start import warm_commands
 
 
 @pytest.fixture(autouse=True)
@@ -21,6 +23,20 @@ def real_data():
         pytest.skip("CAPSNET_MONAI_DATA is not set")
     assert Path(folder).is_dir(), f"CAPSNET_MONAI_DATA is {folder}, which is not a folder"
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def warm_folder():
+    with warm_commands() as folder:
+        yield folder
+
+
+@pytest.fixture(scope="module")
+def warm_start(warm_folder):
+    """On the PATH: this environment's programs, of which `python -m` and `capsnet-monai` start at once."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PATH", f"{warm_folder}:{Path(sys.executable).parent}", prepend=":")
+        yield
 
 
 @pytest.fixture(scope="session")

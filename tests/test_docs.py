@@ -1,6 +1,5 @@
 import re
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -39,6 +38,7 @@ def test_each_python_example_runs(code, monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("warm_start")
 @pytest.mark.parametrize("page", LAST_OUTPUTS)
 def test_each_pages_commands_run(page, real_data, radiograph_folder, jsrt_folder, tmp_path):
     subjects = real_data / "brain/freesurfer_subjects"
@@ -50,8 +50,7 @@ def test_each_pages_commands_run(page, real_data, radiograph_folder, jsrt_folder
     for name, folder in {**folders, "demo": ROOT / "demo", "bundles": ROOT / "bundles"}.items():
         (tmp_path / name).symlink_to(folder)
     flags, environment = loopback()
-    path = f"{Path(sys.executable).parent}:{environment['PATH']}"
-    environment |= {"PATH": path, "SUBJECTS_DIR": str(subjects), "LOOPBACK": " ".join(flags)}
+    environment |= {"SUBJECTS_DIR": str(subjects), "LOOPBACK": " ".join(flags)}
     commands = re.findall(r"```sh\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
     subprocess.run(["bash", "-ec", ONE_STEP + "".join(commands)], cwd=tmp_path, env=environment, check=True)
     assert (tmp_path / LAST_OUTPUTS[page]).is_file()

@@ -74,19 +74,35 @@ def cases(tmp_path_factory):
     return folder
 
 
-@pytest.fixture(scope="module", params=["wheel", "git"])
-def installed(request, tmp_path_factory):
-    """The bin folder of a new environment. "git" installs HEAD, so it does not see uncommitted changes."""
-    requirement = request.getfixturevalue("wheel") if request.param == "wheel" else f"git+{CHECKOUT.as_uri()}"
+def install(requirement, folder):
+    run(
+        folder / "bin/pip",
+        "install",
+        "--no-compile",
+        "--constraint",
+        CHECKOUT / "constraints.txt",
+        requirement,
+        cwd=folder,
+    )
+
+
+@pytest.fixture(scope="module")
+def environment(tmp_path_factory):
     folder = tmp_path_factory.mktemp("environment")
     try:
         venv.create(folder, with_pip=True, symlinks=True)
-        install = folder / "bin/pip", "install", "--no-compile", "--constraint", CHECKOUT / "constraints.txt"
-        run(*install, "torch==2.13.0", cwd=folder)  # first and alone, as in the Makefile
-        run(*install, requirement, cwd=folder)
-        yield folder / "bin"
+        install("torch==2.13.0", folder)  # first and alone, as in the Makefile
+        yield folder
     finally:
         shutil.rmtree(folder)  # pytest would keep its gigabytes
+
+
+@pytest.fixture(scope="module", params=["wheel", "git"])
+def installed(request, environment):
+    """The environment's bin folder. "git" installs HEAD, so it does not see uncommitted changes."""
+    install(request.getfixturevalue("wheel") if request.param == "wheel" else f"git+{CHECKOUT.as_uri()}", environment)
+    yield environment / "bin"
+    run(environment / "bin/pip", "uninstall", "--yes", "capsnet_monai", cwd=environment)
 
 
 def test_the_wheel_holds_the_package_and_the_bundles_and_nothing_else(sources, wheel):

@@ -11,7 +11,7 @@ from capsnet_monai.models import ChestModel
 from capsnet_monai.runs.workflows import load_workflow
 from capsnet_monai.segmenter import GEOMETRIES, Segmenter
 from capsnet_monai.tasks import CHEST, TASKS, Deferred, bundle_root
-from tests.phantoms import command, read_means, write_json
+from tests.phantoms import command, read_rows, write_json
 from tests.radiographs import MILD_AUGMENTATION, TINY_TRAINING, pixels
 
 
@@ -59,7 +59,7 @@ def test_a_record_and_a_bundle_add_a_task_everywhere(third_task, radiograph_fold
     assert command("train", third_task, *data, "--overlay", recipe, "--max-steps", 2, "--out", "run") == 0
     assert json.loads((tmp_path / "run/model.json").read_text())["task"] == third_task
     assert command("evaluate", third_task, *data, "--weights", "run/model.pt", "--out", "scores") == 0
-    assert ("heart", "dice") in read_means(tmp_path / "scores")
+    assert "heart" in {row["structure"] for row in read_rows(tmp_path / "scores/summary.csv")}
 
     assert command(third_task, image, "--out", "out") == 0
     mask = pixels(tmp_path / "out/case0_seg.png")

@@ -19,7 +19,7 @@ from capsnet_monai.runs.workflows import bundle_root, load_workflow
 from tests.phantoms import tiny_model
 from tests.radiographs import TINY_ARGUMENTS, chest_model, radiograph, save_picture
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("warm_start")]
 
 CHECKOUT = Path(__file__).parents[2]
 PAGE = (CHECKOUT / "docs/exporting.md").read_text("utf-8")
@@ -43,10 +43,8 @@ run = lambda image: onnxruntime.InferenceSession(path).run(None, {"image": image
 
 def shell(script, folder):
     # MONAI's ONNX export leaves a copy of the weights in the folder for temporary files.
-    environment = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}", "TMPDIR": str(folder)}
-    done = subprocess.run(
-        ["sh", "-ec", script], cwd=folder, env=os.environ | environment, capture_output=True, text=True
-    )
+    environment = os.environ | {"TMPDIR": str(folder)}
+    done = subprocess.run(["sh", "-ec", script], cwd=folder, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout
 

@@ -1,7 +1,6 @@
 """`python -m monai.bundle run` trains and evaluates, away from the bundle. test_shipped_weights.py has inference."""
 
 import subprocess
-import sys
 
 import pytest
 import torch
@@ -13,10 +12,11 @@ from tests.phantoms import command, read_rows, write_json
 
 def run_configs(task, files, *arguments, cwd):
     options = "--bundle_root", bundle_root(task), "--config_file", str([str(file) for file in files])
-    subprocess.run([sys.executable, "-m", "monai.bundle", "run", *options, *arguments], cwd=cwd, check=True)
+    subprocess.run(["python", "-m", "monai.bundle", "run", *options, *arguments], cwd=cwd, check=True)
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("warm_start")
 @pytest.mark.parametrize("task", ["brain", "chest"])
 def test_training_and_evaluating_from_another_folder_give_the_commands_results(task, tmp_path):
     write, tiny = {

@@ -16,7 +16,7 @@ def test_a_split_keeps_each_subject_on_one_side_whatever_the_order(count, fracti
     assert reverse["validation"] == split["validation"][::-1]
 
 
-def test_a_lists_own_validation_section_is_used_and_a_subject_in_two_sections_is_named(tmp_path, capsys):
+def test_a_lists_own_validation_section_is_used_and_a_subject_in_two_sections_is_named(tmp_path, caplog):
     def cases(*stems):
         return [{"image": f"{stem}.nii", "label": f"{stem}_label.nii"} for stem in stems]
 
@@ -26,5 +26,5 @@ def test_a_lists_own_validation_section_is_used_and_a_subject_in_two_sections_is
         "training": ["sub-1", "sub-2"],
         "validation": ["sub-3"],
     }
-    [line] = capsys.readouterr().err.splitlines()
+    [line] = caplog.messages
     assert line.endswith('"test" scores will lean high, since these train too: sub-1')

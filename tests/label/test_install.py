@@ -141,7 +141,7 @@ def test_without_an_app_the_error_names_the_cause(tmp_path, capsys, name, messag
 
 
 def test_a_link_to_the_installed_bundle_is_refused(app, tmp_path, capsys, monkeypatch):
-    installed = shutil.copytree(bundle_root("chest"), tmp_path / "installed")
+    installed = shutil.copytree(bundle_root("chest"), tmp_path / bundle_root("chest").name)
     monkeypatch.setattr("capsnet_monai.monai_label.app.bundle_root", lambda task: installed)
     (app / "model").mkdir()
     bundle(app, "chest").symlink_to(installed)

@@ -105,6 +105,7 @@ def test_a_killed_study_resumes_to_the_same_results(whole, listing, tmp_path, ca
             time.sleep(0.01)
         process.kill()
     assert sorted(path.name for path in (tmp_path / "runs").iterdir()) == ["short.0.json", "short.1.json"]
+    time.sleep(1)  # TensorBoard orders a run's logs by the second in which each was opened
     assert command(*arguments) == 0
     printed = capsys.readouterr().out
     assert "Resuming from step" in printed

@@ -1,5 +1,7 @@
 """The finder's own config, on phantoms."""
 
+import logging
+
 import numpy as np
 import pytest
 import torch
@@ -42,7 +44,8 @@ def test_a_views_targets_lie_on_its_brain_and_right_stays_right_when_it_is_mirro
 
 
 @pytest.mark.slow
-def test_training_leaves_a_finder_with_an_average_brain(tmp_path, capsys):
+def test_training_leaves_a_finder_with_an_average_brain(tmp_path, caplog):
+    caplog.set_level(logging.INFO, "capsnet_monai")
     for seed in range(3):
         labelled_head(tmp_path / "data", seed)
     settings = {"dataset_dir": tmp_path / "data", "output_dir": tmp_path, "landmarks": LANDMARKS, "max_steps": 100}
@@ -51,4 +54,4 @@ def test_training_leaves_a_finder_with_an_average_brain(tmp_path, capsys):
     finder = BrainFinder()
     load_weights(finder, tmp_path / "finder.pt")
     assert finder.average[1, 32, 32, 32] > 0.5 > finder.average[1, 0, 0, 0]
-    assert float(capsys.readouterr().out.rsplit("worst ")[1]) > 0.8
+    assert float(caplog.text.rsplit("worst ")[1]) > 0.8

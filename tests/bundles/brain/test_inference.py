@@ -3,7 +3,6 @@
 import hashlib
 import shutil
 import subprocess
-import sys
 
 import nibabel
 import numpy as np
@@ -144,6 +143,7 @@ def test_a_device_that_is_not_there_is_an_error(segment, scan, capsys):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("warm_start")
 def test_monai_bundle_run_fails_by_itself_after_a_bad_case_and_on_no_case(tiny_weights, scan, out):
     root = bundle_root("brain")
     settings = {
@@ -152,7 +152,7 @@ def test_monai_bundle_run_fails_by_itself_after_a_bad_case_and_on_no_case(tiny_w
         "weights": tiny_weights,
         "output_dir": out,
     }
-    arguments = [sys.executable, "-m", "monai.bundle", "run", *(f"--{key}={value}" for key, value in settings.items())]
+    arguments = ["python", "-m", "monai.bundle", "run", *(f"--{key}={value}" for key, value in settings.items())]
     scan.with_name("a.nii").write_text("not a scan")
     bad = subprocess.run([*arguments, "--dataset_dir", scan.parent], capture_output=True, text=True)
     assert (bad.returncode, "Traceback" in bad.stderr) == (1, False)

@@ -111,7 +111,7 @@ def test_the_shipped_weights_learn_the_amygdala_in_a_few_steps(real_data, tmp_pa
     data = write_json(tmp_path / "list.json", {"training": cases[:3], "validation": cases[3:4], "test": cases[4:5]})
     overlay, run = tmp_path / "amygdala.json", tmp_path / "run"
     assert command("boxes", "--data", data, "--labels", AMYGDALAE, "--out", overlay) == 0
-    assert command("train", "brain", "--data", data, "--overlay", overlay, "--max-steps", 200, "--out", run) == 0
+    assert command("train", "brain", "--data", data, "--overlay", overlay, "--max-steps", 120, "--out", run) == 0
     flags = "--labels", AMYGDALAE, "--weights", run / "model.pt", "--out", tmp_path
     assert command("evaluate", "brain", "--data", data, *flags) == 0
     assert min(read_means(tmp_path)[name, "dice"] for name in ("left_amygdala", "right_amygdala")) > 0.6
