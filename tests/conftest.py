@@ -1,3 +1,4 @@
+import logging
 import os
 import sys
 from pathlib import Path
@@ -13,6 +14,17 @@ from tests.warm_start import warm_commands
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
+
+
+@pytest.fixture(autouse=True)
+def logging_as_it_was():
+    """MONAI applies the logging.conf of a Label app's bundle to the whole process."""
+    level, handlers = logging.root.level, list(logging.root.handlers)
+    yield
+    logging.root.setLevel(level)
+    for added in set(logging.root.handlers) - set(handlers):
+        if type(added) is logging.StreamHandler:  # pytest's own come and go with each phase of a test
+            logging.root.removeHandler(added)
 
 
 @pytest.fixture(scope="session")

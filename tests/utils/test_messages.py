@@ -52,8 +52,6 @@ def test_a_workflow_logs_at_each_level_and_prints_nothing(inputs, tmp_path, capl
 
 
 def test_the_command_shows_our_lines_alone_and_restores_logging(capsys, caplog):
-    caplog.set_level(logging.WARNING)  # a logging.conf in another test may have lowered it
-    caplog.handler.setLevel(logging.NOTSET)
     ours, other = logging.getLogger("capsnet_monai.part"), logging.getLogger("library")
     with only_our_messages():
         ours.debug("detail")
