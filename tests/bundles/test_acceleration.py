@@ -3,9 +3,8 @@
 import pytest
 import torch
 
-from capsnet_monai.data import find_labelled_cases
 from tests import phantoms, radiographs
-from tests.phantoms import command, dice, read_means, voxels, write_json
+from tests.phantoms import command, dice, read_means, voxels
 from tests.radiographs import pixels
 
 pytestmark = pytest.mark.slow
@@ -41,16 +40,12 @@ def test_training_and_masks_agree_with_plain_float32_on_the_cpu(request, task, f
 
 
 @pytest.mark.parametrize(
-    ("task", "data", "count", "flags"),
-    [("brain", "miccai2012", 3, ["--labels=neuromorphometrics"]), ("chest", "wingspan", 30, [])],
+    ("task", "data", "flags"), [("brain", "miccai2012", ["--labels=neuromorphometrics"]), ("chest", "wingspan", [])]
 )
-def test_the_shipped_models_lose_under_a_tenth_of_a_point_in_bfloat16(real_data, task, data, count, flags, tmp_path):
-    """A CPU without bfloat16 takes several seconds for each brain."""
-    cases = find_labelled_cases(real_data / task / data, task, "test")[:count]
-    listing = write_json(tmp_path / "list.json", {"test": cases})
+def test_the_shipped_models_lose_under_a_tenth_of_a_point_in_bfloat16(real_data, task, data, flags, tmp_path):
     scores = []
     for more in ([], ["--bfloat16"]):
-        assert command("evaluate", task, "--data", listing, "--out", tmp_path, *flags, *more) == 0
+        assert command("evaluate", task, "--data", real_data / task / data, "--out", tmp_path, *flags, *more) == 0
         scores.append(torch.tensor([mean for (_, metric), mean in read_means(tmp_path).items() if metric == "dice"]))
     assert not torch.equal(*scores)
     assert (scores[0] - scores[1]).max() < 0.001
