@@ -74,12 +74,17 @@ def mark_as_set(parser: ConfigParser, settings: Mapping[str, Any]) -> None:
     """Let the quality limits among the settings win over model.json's, even where they equal the config's defaults."""
     defaults = parser.get("quality#defaults", {})
     for key, value in settings.items():
-        top, *below = re.split("#|::", key.lstrip("+"))
+        top, *below = _ids_along(key)
         entries = value if key.startswith("+") and not below else below[:1]
         if entries and isinstance(defaults.get(top), dict):
             defaults[top].update(dict.fromkeys(entries))
         elif top in defaults:
             defaults[top] = None
+
+
+def _ids_along(key: str) -> list[str]:
+    """The parts of a key such as ``limits#noise``, without the + of one that merges."""
+    return re.split("#|::", key.lstrip("+"))
 
 
 @contextmanager
@@ -110,7 +115,7 @@ def _apply_overlay(parser: ConfigParser, path: Path) -> None:
     # A new id is fine if the overlay uses it.
     used = re.findall(r"[@%](\w+)", json.dumps(overlay))
     for key, value in overlay.items():
-        top = re.split("#|::", key.lstrip("+"))[0]
+        top = _ids_along(key)[0]
         if top not in used and not top.startswith("_"):
             require_id(parser, top, f"{path}: ")
         try:

@@ -68,18 +68,6 @@ def assert_agrees(export, network, images, folder):
         assert (scores - expected).abs().mean() < TOLERANCE / 1000
 
 
-def onnx_settings(folder):
-    root = bundle_root("brain")
-    return {
-        "net_id": "network_def",
-        "filepath": str(folder / "brain.onnx"),
-        "ckpt_file": str(root / "models/model.pt"),
-        "bundle_root": str(root),
-        "config_file": str(root / "configs/inference.json"),
-        "input_shape": (1, 1, 8, 8, 8),
-    }
-
-
 @pytest.fixture(scope="module")
 def exports(tmp_path_factory):
     shell(EXPORTING, folder := tmp_path_factory.mktemp("exports"))

@@ -28,9 +28,10 @@ class InspectRadiographd(Transform):
         found = {name: inside for name, inside in found.items() if inside.any()}
         levels = data["image"].meta["grey_levels"]
         signs = {"grey_levels": Sign(levels, f"the chest has only {levels} shades of grey")}
+        fine, coarse = (ndimage.gaussian_filter(pixels, sigma * len(pixels) / 128) for sigma in (1, 3))
         if self.labels.keys() & {BOTH_LUNGS, *SINGLE_LUNGS}:
-            signs |= _mediastinum(pixels)
-        signs |= _appearance(pixels)
+            signs |= _mediastinum(coarse)
+        signs |= _appearance(pixels, fine, coarse)
         if len(found) == len(LAID_OUT):
             signs |= _layout(found, data["image"].meta["content_size"])
         for name, inside in found.items():
@@ -38,19 +39,17 @@ class InspectRadiographd(Transform):
         return with_signs(data, signs)
 
 
-def _mediastinum(pixels: np.ndarray) -> dict[str, Sign]:
+def _mediastinum(coarse: np.ndarray) -> dict[str, Sign]:
     """Across the upper chest: a dark lung, the bright spine and mediastinum, and a dark lung."""
-    side = len(pixels)
-    coarse = ndimage.gaussian_filter(pixels, 3 * side / 128)
+    side = len(coarse)
     bands = [band.mean() for band in np.array_split(coarse[:, side // 4 : side // 2], 8)]
     ridge = np.mean(bands[3:5]) - max(np.mean(bands[1:3]), np.mean(bands[5:7]))
     warning = "no bright spine lies between dark lungs; the image may be inverted, turned or lateral"
     return {"mediastinum": Sign(ridge, warning)}
 
 
-def _appearance(pixels: np.ndarray) -> dict[str, Sign]:
+def _appearance(pixels: np.ndarray, fine: np.ndarray, coarse: np.ndarray) -> dict[str, Sign]:
     side = len(pixels)
-    fine, coarse = (ndimage.gaussian_filter(pixels, sigma * side / 128) for sigma in (1, 3))
     middle = (slice(side // 6, -side // 6),) * 2
     grain, edges = np.median(np.abs(pixels - fine)[middle]), np.median(np.abs(fine - coarse)[middle])
     return {
