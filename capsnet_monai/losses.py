@@ -219,3 +219,40 @@ class FinderLoss(_Loss):
         dice = 2 * (found * brain).sum() / ((found * found).sum() + (brain * brain).sum() + 1)
         distance = (brain * (scores[:, 1:] - target[:, 1:]).abs()).sum() / (3 * brain.sum() + 1)
         return 1 - dice + F.binary_cross_entropy_with_logits(logits, brain) + distance
+
+
+class SidedDiceCELoss(_Loss):
+    """Dice and cross-entropy over classes that both sides share, and cross-entropy for the side.
+
+    It takes logits of (batch, classes + 1, *space), whose last is that of the left side, and a label map of
+    (batch, 1, *space). No target has a channel for each class. Dice is the mean over the classes in the batch.
+
+    Args:
+        class_labels: for each class, the background first, its label on the right and on the left.
+        smooth: in voxels, so that a class of which the batch has only a corner does not decide the step.
+    """
+
+    classes: Tensor
+    sides: Tensor
+
+    def __init__(self, class_labels: Sequence[Sequence[int]], dice_weight: float = 1.0, smooth: float = 20.0) -> None:
+        super().__init__()
+        pairs = torch.as_tensor(class_labels)
+        classes, sides = torch.zeros(int(pairs.max()) + 1, dtype=torch.long), torch.full([int(pairs.max()) + 1], -1.0)
+        classes[pairs] = torch.arange(len(pairs))[:, None]
+        sides[pairs[pairs[:, 0] != pairs[:, 1]]] = torch.tensor([0.0, 1.0])
+        self.register_buffer("classes", classes, persistent=False)
+        self.register_buffer("sides", sides, persistent=False)
+        self.dice_weight, self.smooth = dice_weight, smooth
+
+    def forward(self, logits: Tensor, labels: Tensor) -> Tensor:
+        labels = labels.flatten().long()
+        classes, sides = self.classes.to(labels.device)[labels], self.sides.to(labels.device)[labels]
+        of_classes, of_left = logits.movedim(1, -1).flatten(0, -2).split([logits.shape[1] - 1, 1], 1)
+        probabilities = of_classes.softmax(1)
+        right = probabilities.gather(1, classes[:, None])[:, 0]
+        sizes = torch.bincount(classes, minlength=probabilities.shape[1])
+        overlaps = right.new_zeros(len(sizes)).index_add(0, classes, right)
+        dice = (2 * overlaps + self.smooth) / (probabilities.sum(0) + sizes + self.smooth)
+        side = F.binary_cross_entropy_with_logits(of_left[:, 0], sides.clamp_min(0), weight=(sides >= 0).float())
+        return -(right + 1e-12).log().mean() + self.dice_weight * (1 - dice[sizes > 0].mean()) + side

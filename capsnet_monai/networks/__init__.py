@@ -1,6 +1,7 @@
 """Capsule networks, and the blocks that they are made of."""
 
 from capsnet_monai.networks.brain_finder import BrainFinder
+from capsnet_monai.networks.caps_unet import CapsUNet
 from capsnet_monai.networks.layers import ConvCapsules, TransposedConvCapsules
 from capsnet_monai.networks.matrix_layers import MatrixCapsules, PrimaryMatrixCapsules, TransposedMatrixCapsules
 from capsnet_monai.networks.matrix_nets import MatVecCapsNet, MatwoCapsNet
@@ -12,6 +13,7 @@ from capsnet_monai.networks.vector_nets import CapsNet3D, SegCaps, VectorCapsNet
 __all__ = [
     "BrainFinder",
     "CapsNet3D",
+    "CapsUNet",
     "ConvCapsules",
     "MatVecCapsNet",
     "MatrixCapsules",

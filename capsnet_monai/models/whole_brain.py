@@ -1,0 +1,77 @@
+"""The description of a model for the whole brain."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+
+from capsnet_monai.errors import InputError
+from capsnet_monai.models.atlas import ATLAS
+from capsnet_monai.models.description import ModelDescription
+from capsnet_monai.models.placement import find_twins
+from capsnet_monai.models.quality import Limits, check_limits
+from capsnet_monai.networks import CapsUNet
+
+# The last output. No label can have this name.
+FAR_SIDE = "(far side)"
+# The image, and each voxel's three coordinates.
+IN_CHANNELS = 4
+
+
+class WholeBrainModel(ModelDescription):
+    """A network that labels the right half of a brain, and the left half in a mirror.
+
+    A structure and its twin on the other side are one class. The outputs are the logits of the background and of each
+    class, and last the logit that a voxel belongs to the far side's twin.
+
+    Args:
+        labels: the values run from 1 without a gap.
+        limits: of the quality metrics, in the place of the config's.
+    """
+
+    task = "whole-brain"
+    networks = MappingProxyType({"CapsUNet": CapsUNet})
+    keys = ("architecture", "labels")
+    quality_keys = MappingProxyType({"limits": check_limits})
+
+    def __init__(
+        self, architecture: Mapping[str, Any], labels: Mapping[str, int], limits: Limits | None = None
+    ) -> None:
+        super().__init__(architecture, labels)
+        self.set_quality(limits=limits)
+        if sorted(self.labels.values()) != list(range(1, len(self.labels) + 1)):
+            raise InputError(f"the labels' values must run from 1 to {len(self.labels)}; set label_preset for a file's")
+        self.twins = find_twins(list(self.labels))
+        if self.out_channels != len(self.channels):
+            raise InputError(f"the network needs {len(self.channels)} out_channels, got {self.out_channels}")
+
+    @property
+    def scores_background(self) -> bool:
+        return True
+
+    @property
+    def channels(self) -> list[str]:
+        """A pair of twins goes by the right one's name."""
+        return ["", *(name for name in self.labels if name not in self.twins), FAR_SIDE]
+
+    @property
+    def class_labels(self) -> np.ndarray:
+        """For each class, its label on the right and on the left."""
+        lefts = {right: left for left, right in self.twins.items()}
+        return np.array([[self.labels.get(n, 0) for n in (name, lefts.get(name, name))] for name in self.channels[:-1]])
+
+    @property
+    def covers_brain(self) -> bool:
+        """Whether it has all of the atlas's structures, so that its background is no part of the brain."""
+        return ATLAS.keys() <= self.labels.keys()
+
+    def values_of(self, *kinds: str) -> list[int]:
+        """The labels of the atlas's structures that are one of these parts or tissues."""
+        known = {value: ATLAS[name] for name, value in self.labels.items() if name in ATLAS}
+        return [value for value, structure in known.items() if {structure.part, structure.tissue} & set(kinds)]
+
+
+def count_outputs(labels: Mapping[str, int]) -> int:
+    """The ``out_channels`` for these structures."""
+    return len(labels) - len(find_twins(list(labels))) + 2
