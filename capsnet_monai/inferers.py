@@ -1,17 +1,23 @@
-"""Run a network on a whole image, or on the declared boxes of an aligned volume."""
+"""Run a network on a whole image, on the declared boxes of an aligned volume, or on each half of a brain."""
 
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
 import torch
 from monai.inferers import Inferer
 from monai.utils import convert_to_dst_type, convert_to_tensor
 from torch import Tensor
 
-from capsnet_monai.models import BrainModel
+from capsnet_monai.models import BrainModel, WholeBrainModel
+from capsnet_monai.models.atlas_space import OVERLAP_MM, SHAPE, cells_to_label, with_coordinates
+from capsnet_monai.networks.cells import unfold_cells
 from capsnet_monai.networks.onednn import PreferOneDNN
+
+# The logits that are held at once, whatever the number of classes. They then stay in the cache.
+MOST_LOGITS = 1_000_000
 
 
 class WholeInferer(Inferer):
@@ -30,9 +36,14 @@ class WholeInferer(Inferer):
         return convert_to_dst_type(scores, inputs)[0]
 
     def _score(self, images: Tensor, network: Callable[..., Tensor], *args: Any, **kwargs: Any) -> Tensor:
+        with self._arithmetic(images):
+            return (_compiled(network) if self.compile else network)(images, *args, **kwargs).to(images.dtype)
+
+    @contextmanager
+    def _arithmetic(self, images: Tensor) -> Iterator[None]:
         precision = torch.autocast(images.device.type, torch.bfloat16) if self.bfloat16 else nullcontext()
         with precision, PreferOneDNN() if images.is_cpu and images.dim() == 5 and not self.compile else nullcontext():
-            return (_compiled(network) if self.compile else network)(images, *args, **kwargs).to(images.dtype)
+            yield
 
 
 @lru_cache(maxsize=2)
@@ -63,3 +74,45 @@ class BoxInferer(WholeInferer):
                 total[:, names.index(name), x, y, z] += score
                 count[names.index(name), x, y, z] += 1
         return convert_to_dst_type(total / count.clamp_min(1), inputs)[0]  # Invertd needs a MetaTensor
+
+
+class HemisphereInferer(WholeInferer):
+    """Run a :class:`CapsUNet` on the right half of a volume in the atlas space, and on the left half in a mirror.
+
+    No volume has a channel for each class. The result is (batch, 2 · ``candidates``, *space): each voxel's likeliest
+    labels, the best first, and then their probabilities, which are scaled to sum to 1.
+    """
+
+    def __init__(
+        self, model: WholeBrainModel, bfloat16: bool = False, compile: bool = False, candidates: int = 3
+    ) -> None:
+        super().__init__(bfloat16, compile)
+        self.class_labels = torch.from_numpy(model.class_labels)
+        self.candidates = min(candidates, len(self.class_labels))
+
+    def __call__(self, inputs: Tensor, network: Any, *args: Any, **kwargs: Any) -> Tensor:
+        volumes = convert_to_tensor(inputs, track_meta=False)
+        if volumes.shape[1:] != (1, *SHAPE):
+            raise ValueError(f"Expected volumes of {(1, *SHAPE)}, got {tuple(volumes.shape)}. Use AlignToAtlasd first.")
+        result, middle = volumes.new_empty(len(volumes), 2 * self.candidates, *SHAPE), SHAPE[0] // 2
+        for volume, out in zip(volumes, result, strict=True):
+            out[:, middle:] = self._label_half(volume, network, mirrored=False)
+            out[:, :middle] = self._label_half(volume.flip(1), network, mirrored=True).flip(1)
+        return convert_to_dst_type(result, inputs)[0]
+
+    def _label_half(self, volume: Tensor, network: Any, mirrored: bool) -> Tensor:
+        half, first_mm = volume[:, SHAPE[0] // 2 - OVERLAP_MM :], 0.5 - np.array([OVERLAP_MM, *SHAPE[1:]]) / [1, 2, 2]
+        wanted = cells_to_label(half)
+        wanted[: OVERLAP_MM // 2] = False
+        found = volume.new_zeros(*wanted.shape, 8, 2 * self.candidates)
+        found[..., self.candidates] = 1  # elsewhere the background is certain
+        labels = self.class_labels.to(volume).flip(1) if mirrored else self.class_labels.to(volume)
+        with self._arithmetic(half[None]):
+            encode = _compiled(network.encode) if self.compile else network.encode
+            features = encode(with_coordinates(half, first_mm)[None])
+        for cells in wanted.nonzero().split(max(1, MOST_LOGITS // (8 * len(labels)))) if wanted.any() else ():
+            with self._arithmetic(half):
+                logits = network.classify(*features, cells[None]).movedim(1, -1).reshape(len(cells), 8, -1).float()
+            best, classes = logits[..., :-1].topk(self.candidates)
+            found[cells.unbind(1)] = torch.cat([labels[classes, (logits[..., -1:] > 0).long()], best.softmax(-1)], -1)
+        return unfold_cells(found[None, OVERLAP_MM // 2 :].flatten(4))[0].movedim(-1, 0)

@@ -10,12 +10,12 @@ import torch
 from monai.transforms import Compose, SaveImaged
 
 from capsnet_monai.errors import InputError, find_cause
-from capsnet_monai.geometry.grids import occupied
+from capsnet_monai.geometry.grids import with_voxels
 from capsnet_monai.models.weights import load_weights
 from capsnet_monai.runs.engine import with_scores
 from capsnet_monai.runs.workflows import load_workflow, mark_as_set, require_id
 from capsnet_monai.tasks import find_task
-from capsnet_monai.transforms.labels import relabel
+from capsnet_monai.transforms.labels import in_file_values
 from capsnet_monai.utils.files import as_path
 
 GEOMETRIES = {"affine": "a brain that is an array", "pixel_mm": "a radiograph in memory"}
@@ -30,7 +30,8 @@ class Segmentation:
         affine: of a brain's mask, to RAS in mm.
         labels: each structure's value in the mask.
         measurements: as the columns of measurements.csv. One that is not known is None.
-        status: ``"ok"``, or ``"warning"`` with the reasons in ``message``.
+        status: ``"ok"``, or ``"warning"`` with a ``message``.
+        reasons: for the warning. The whole brain's message gives only the first of them.
     """
 
     mask: np.ndarray
@@ -39,6 +40,7 @@ class Segmentation:
     measurements: dict[str, float | None]
     status: str
     message: str
+    reasons: tuple[str, ...] = ()
 
 
 class Segmenter:
@@ -47,7 +49,7 @@ class Segmenter:
     Use one in each thread.
 
     Args:
-        task: ``"brain"`` or ``"chest"``.
+        task: ``"whole-brain"``, ``"brain"`` or ``"chest"``.
         weights: a model.pt, with its model.json beside it, in place of the shipped weights.
         device: by default, a CUDA GPU if there is one.
         settings: other ids of the bundle's inference.json, such as ``n4=True``.
@@ -74,6 +76,7 @@ class Segmenter:
                 parser.get_parsed_content, ids
             )
             self.labels = parser.get_parsed_content("mask_values") if "mask_values" in parser else self.model.labels
+            self._left_values = parser.get_parsed_content("left_mask_values") if "left_mask_values" in parser else None
         except RuntimeError as error:  # the parser's wrapper
             raise find_cause(error) from None
         load_weights(self.network, as_path(parser.get_parsed_content("weights")))
@@ -96,12 +99,12 @@ class Segmenter:
             raise find_cause(error) from None
         result = dict(case["result"])
         status, message = result.pop("status"), result.pop("message")
+        reasons = tuple(result.pop("reasons", [message] if message else []))
         values = {value: self.labels[name] for name, value in self.model.labels.items()}
-        voxels = case["pred"].as_tensor()
-        box = occupied(voxels.numpy())
-        voxels[box] = relabel(voxels[box], values)
-        mask, affine = self._record.return_mask(case["pred"], image)
-        return Segmentation(mask, affine, dict(self.labels), result, status, message)
+        left_values = {self.model.labels[name]: value for name, value in (self._left_values or {}).items()}
+        relabelled = with_voxels(case["pred"], in_file_values(case["pred"], values, left_values))
+        mask, affine = self._record.return_mask(relabelled, image)
+        return Segmentation(mask, affine, dict(self.labels), result, status, message, reasons)
 
     def _source(self, image: Any, **geometries: Any) -> Any:
         is_file = isinstance(image, str | os.PathLike)

@@ -1,7 +1,7 @@
 """One record for each task, with all that differs between tasks. The pipeline itself is in the task's bundle."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
@@ -83,6 +83,7 @@ class Task:
 
 
 PAIRED_FOLDERS = Deferred("capsnet_monai.data.labelled:paired_cases")
+N4 = Switch("--n4", "correct the bias field with ITK's N4, which is slower")
 
 BRAIN = Task(
     name="brain",
@@ -94,7 +95,7 @@ BRAIN = Task(
     inputs_help="NIfTI, MGZ, NRRD or MetaImage files, DICOM series, or folders of them, also BIDS or FreeSurfer's",
     switches=(
         Switch("--freesurfer-ids", "write 14, 10, 49, 17, 53 in place of 1 to 5", default=False),
-        Switch("--n4", "correct the bias field with ITK's N4, which is slower"),
+        N4,
     ),
     formats=VOLUMES,
     stacks_dicom=True,
@@ -107,6 +108,21 @@ BRAIN = Task(
     layouts=(PAIRED_FOLDERS, Deferred("capsnet_monai.data.labelled:freesurfer_cases")),
     own_layout="FreeSurfer subjects with mri/brainmask.mgz and mri/aseg.mgz",
     label_presets=("freesurfer", "neuromorphometrics"),
+)
+
+WHOLE_BRAIN = replace(
+    BRAIN,
+    name="whole-brain",
+    bundle="whole_brain_capsnet",
+    port=8002,
+    model=Deferred("capsnet_monai.models:WholeBrainModel"),
+    view=Deferred("capsnet_monai.reporting.views:WholeBrainView"),
+    summary="Segment and measure 132 structures of the whole brain in T1 scans.",
+    switches=(
+        Switch("--freesurfer-ids", "write the values of FreeSurfer's aseg, with the cortex merged", default=False),
+        N4,
+    ),
+    label_presets=("neuromorphometrics",),
 )
 
 CHEST = Task(
@@ -128,7 +144,7 @@ CHEST = Task(
     folds=(1, 2),
 )
 
-TASKS = {task.name: task for task in (BRAIN, CHEST)}
+TASKS = {task.name: task for task in (BRAIN, CHEST, WHOLE_BRAIN)}
 
 
 def find_task(name: str) -> Task:

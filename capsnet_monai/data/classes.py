@@ -1,5 +1,6 @@
 """Check that label files hold the values that they are said to."""
 
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -14,24 +15,40 @@ from capsnet_monai.tasks import find_task
 
 HOW_TO_SET = "(--labels, or label_preset in a config)"
 SET_A_TABLE = "for other values, give a table such as --labels heart=255,... or set label_preset to one"
+MOST_LISTED = 8
+
+logger = logging.getLogger(__name__)
 
 
-def require_classes(cases: Sequence[Case], file_values: Mapping[str, int], task: str) -> None:
-    """Refuse labels in which a structure never occurs, or which plainly follow another preset."""
+def require_classes(cases: Sequence[Case], file_values: Mapping[str, int], task: str, most_missing: float = 0) -> None:
+    """Refuse labels in which a structure never occurs, or which plainly follow another preset.
+
+    Args:
+        most_missing: the share of the structures that may be in no file. They then get a warning.
+    """
     if not cases:
         raise InputError("no labelled cases: set dataset_dir to a data list or a folder")
     record = find_task(task)
     read = partial(record.read_labels, file_values=file_values)
     seen, source = _values_until(set(file_values.values()), cases, read), cases[0]["label"]
     fitting = [preset for preset in record.label_presets if seen >= {*PRESETS[preset].values()}]
-    if missing := [f"{name} (value {value})" for name, value in file_values.items() if value not in seen]:
-        if fitting:
+    missing = [f"{name} (value {value})" for name, value in file_values.items() if value not in seen]
+    listing = ", ".join(missing[:MOST_LISTED]) + f" and {len(missing) - MOST_LISTED} more" * (
+        len(missing) > MOST_LISTED
+    )
+    # Files that number many structures from 1 have all of a preset's values by chance.
+    if seen - {0} == set(range(1, len(file_values) + 1)):
+        fitting = []
+    if 0 < len(missing) <= most_missing * len(file_values):
+        logger.warning("no label file has %s, which are left out", listing)
+    elif missing:
+        if fitting and any(file_values.get(name) != value for name, value in PRESETS[fitting[0]].items()):
             remedy = f"They fit the preset {' or '.join(fitting)} {HOW_TO_SET}"
         elif record.label_presets:
             remedy = f"Check the preset {HOW_TO_SET}"
         else:
             remedy = f"Their values begin with {', '.join(f'{value:g}' for value in sorted(seen)[:8])}; {SET_A_TABLE}"
-        raise InputError(f"{source}: no label file has {', '.join(missing)}. {remedy}")
+        raise InputError(f"{source}: no label file has {listing}. {remedy}")
     # A whole-brain atlas has most small values, so for a model of one structure their presence proves little.
     if len(fitting) == 1:
         for name, value in PRESETS[fitting[0]].items():

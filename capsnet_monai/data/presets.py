@@ -4,6 +4,7 @@ import logging
 from collections.abc import Mapping
 
 from capsnet_monai.errors import InputError
+from capsnet_monai.models.atlas import ATLAS
 
 NEW_STRUCTURES = "Other structures need an overlay that sets labels, which capsnet-monai boxes writes for the brain"
 PRESETS = {
@@ -45,3 +46,17 @@ def label_values(labels: Mapping[str, int], preset: str | Mapping[str, int] | No
     if len({values[name] for name in labels}) < len(labels):
         raise InputError(f"the label preset {preset!r} gives several structures one value")
     return {name: values[name] for name in labels}
+
+
+def atlas_values(labels: Mapping[str, int], preset: str | Mapping[str, int] | None = None) -> dict[str, int]:
+    """Each structure's value in a file of the whole brain: the protocol's, if it knows all of the ``labels``."""
+    if preset in (None, "neuromorphometrics") and labels.keys() <= ATLAS.keys():
+        return {name: ATLAS[name].value for name in labels}
+    return label_values(labels, preset)
+
+
+def aseg_values(labels: Mapping[str, int], left: bool = False) -> dict[str, int]:
+    """Each structure's value in FreeSurfer's aseg, which merges some. Only the vermis has another on the ``left``."""
+    if unknown := [name for name in labels if name not in ATLAS]:
+        raise InputError(f"FreeSurfer's aseg has no value for {', '.join(unknown)}")
+    return {name: ATLAS[name].aseg[left] for name in labels}

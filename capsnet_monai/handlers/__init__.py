@@ -1,6 +1,11 @@
 """Ignite handlers of the bundles' workflows."""
 
-from capsnet_monai.handlers.data_checks import BrainTrainingCheck, ChestTrainingCheck, ClassCheck
+from capsnet_monai.handlers.data_checks import (
+    BrainTrainingCheck,
+    ChestTrainingCheck,
+    ClassCheck,
+    WholeBrainTrainingCheck,
+)
 from capsnet_monai.handlers.finder import FinderWriter
 from capsnet_monai.handlers.metrics import MetricsWriter
 from capsnet_monai.handlers.optimization import GradientClipper, MarginStepper, ScheduleStepper, StepLimit
@@ -26,4 +31,5 @@ __all__ = [
     "StepLimit",
     "TrainingLog",
     "WeightsLoader",
+    "WholeBrainTrainingCheck",
 ]

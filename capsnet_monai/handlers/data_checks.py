@@ -19,10 +19,12 @@ logger = logging.getLogger(__name__)
 
 
 class ClassCheck:
-    """Refuse to start if a structure is in none of the label files."""
+    """Refuse to start if a structure is in none of the label files; see :func:`require_classes`."""
 
-    def __init__(self, cases: Sequence[Case], file_values: Mapping[str, int], task: str) -> None:
-        self.arguments = cases, file_values, task
+    def __init__(
+        self, cases: Sequence[Case], file_values: Mapping[str, int], task: str, most_missing: float = 0
+    ) -> None:
+        self.arguments = cases, file_values, task, most_missing
 
     def attach(self, engine: Engine) -> None:
         engine.add_event_handler(Events.STARTED, lambda: require_classes(*self.arguments))
@@ -97,3 +99,16 @@ class BrainTrainingCheck(TrainingCheck):
                 "or its affine may not fit its image"
             )
         return found
+
+
+class WholeBrainTrainingCheck(TrainingCheck):
+    never_seen = "not inside the brain in any training case"
+
+    def _structures_seen(self, labels: Tensor, source: str) -> set[str]:
+        present = labels.unique().tolist()
+        if not any(present):
+            raise InputError(
+                f"{source}: none of the structures lies inside the brain. The file may be empty or use other values, "
+                "or its affine may not fit its image"
+            )
+        return {name for name, value in self.model.labels.items() if value in present}

@@ -72,7 +72,7 @@ class ResultsWriter:
         self.rows, self.kept = processes.gather(self.rows), sum(processes.gather([self.kept]))
         if not processes.is_first():
             return
-        columns = ["input", "status", "message", *self.view.columns, *self.provenance]
+        columns = ["input", "status", "message", *self.view.columns, *self.provenance, *self.view.last_columns]
         write_table(self.output_dir / "measurements.csv", columns, self.rows)
         report = self.output_dir / "report.html"
         write_report(report, self.rows, self.view, self.records.overlay)

@@ -5,12 +5,14 @@ from capsnet_monai.models.brain import BrainModel
 from capsnet_monai.models.building import build_network
 from capsnet_monai.models.chest import ChestModel
 from capsnet_monai.models.description import ModelDescription, describe_weights, find_description
+from capsnet_monai.models.whole_brain import WholeBrainModel
 
 __all__ = [
     "Box",
     "BrainModel",
     "ChestModel",
     "ModelDescription",
+    "WholeBrainModel",
     "aligned_shape",
     "build_network",
     "describe_weights",

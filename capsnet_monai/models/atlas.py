@@ -120,3 +120,22 @@ def _all_structures() -> dict[str, Structure]:
 
 
 ATLAS = _all_structures()
+
+
+def numbered_structures() -> dict[str, int]:
+    """The labels of a model: from 1, in the order of the files' values."""
+    return {name: number for number, name in enumerate(ATLAS, 1)}
+
+
+def sums_of_structures() -> dict[str, list[str]]:
+    """The larger parts of the brain, each with its structures."""
+    sums = {
+        "brain_tissue": [name for name, structure in ATLAS.items() if structure.tissue != "ventricle"],
+        "cortex": [name for name, structure in ATLAS.items() if structure.tissue == "cortex"],
+        "white_matter": [name for name, structure in ATLAS.items() if structure.tissue == "white_matter"],
+        "ventricles": [name for name, structure in ATLAS.items() if structure.tissue == "ventricle"],
+    }
+    for lobe, parts in LOBES.items():
+        sums[f"{lobe}_cortex"] = [name for name, structure in ATLAS.items() if structure.part in parts]
+        sums |= {f"{side}_{lobe}_cortex": [f"{side}_{part}" for part in parts] for side in reversed(SIDES)}
+    return sums

@@ -31,6 +31,14 @@ def check_limits(key: str, table: Any) -> None:
     check_ranges(key, table, open_ended=True)
 
 
+def check_factors(key: str, table: Any) -> None:
+    if not isinstance(table, Mapping) or not all(
+        WORD.fullmatch(name) and type(factor) in (int, float) and math.isfinite(factor)
+        for name, factor in table.items()
+    ):
+        raise InputError(f"{key} is a table of one-word names and numbers, got {table!r}")
+
+
 def choose_quality(
     stored: Mapping[str, Any], configured: Mapping[str, Any], defaults: Mapping[str, Any]
 ) -> dict[str, Any]:

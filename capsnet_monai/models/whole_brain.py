@@ -7,16 +7,15 @@ from typing import Any
 import numpy as np
 
 from capsnet_monai.errors import InputError
-from capsnet_monai.models.atlas import ATLAS
+from capsnet_monai.models.atlas import ATLAS, sums_of_structures
 from capsnet_monai.models.description import ModelDescription
 from capsnet_monai.models.placement import find_twins
-from capsnet_monai.models.quality import Limits, check_limits
+from capsnet_monai.models.quality import Limits, check_factors, check_limits
 from capsnet_monai.networks import CapsUNet
 
 # The last output. No label can have this name.
 FAR_SIDE = "(far side)"
-# The image, and each voxel's three coordinates.
-IN_CHANNELS = 4
+INPUT = {"spatial_dims": 3, "in_channels": 4, "coordinates": 3}
 
 
 class WholeBrainModel(ModelDescription):
@@ -28,21 +27,34 @@ class WholeBrainModel(ModelDescription):
     Args:
         labels: the values run from 1 without a gap.
         limits: of the quality metrics, in the place of the config's.
+        dice_estimate: the factor of each quality metric in ``expected_dice``, and the ``intercept``. Without it, the
+            estimate is the network's ``confidence``, which runs high.
     """
 
     task = "whole-brain"
     networks = MappingProxyType({"CapsUNet": CapsUNet})
     keys = ("architecture", "labels")
-    quality_keys = MappingProxyType({"limits": check_limits})
+    quality_keys = MappingProxyType({"limits": check_limits, "dice_estimate": check_factors})
+
+    dice_estimate: Mapping[str, float] | None
 
     def __init__(
-        self, architecture: Mapping[str, Any], labels: Mapping[str, int], limits: Limits | None = None
+        self,
+        architecture: Mapping[str, Any],
+        labels: Mapping[str, int],
+        limits: Limits | None = None,
+        dice_estimate: Mapping[str, float] | None = None,
     ) -> None:
         super().__init__(architecture, labels)
-        self.set_quality(limits=limits)
+        self.set_quality(limits=limits, dice_estimate=dice_estimate)
         if sorted(self.labels.values()) != list(range(1, len(self.labels) + 1)):
             raise InputError(f"the labels' values must run from 1 to {len(self.labels)}; set label_preset for a file's")
         self.twins = find_twins(list(self.labels))
+        if taken := self.labels.keys() & {"intracranial", *self.sums}:
+            raise InputError(f"no structure can be named {' or '.join(sorted(taken))}, since that is another column")
+        arguments = self.architecture["arguments"]
+        if any(arguments.get(name) != value for name, value in INPUT.items()):
+            raise InputError(f"the network takes the image and each voxel's place, so it needs the arguments {INPUT}")
         if self.out_channels != len(self.channels):
             raise InputError(f"the network needs {len(self.channels)} out_channels, got {self.out_channels}")
 
@@ -65,6 +77,18 @@ class WholeBrainModel(ModelDescription):
     def covers_brain(self) -> bool:
         """Whether it has all of the atlas's structures, so that its background is no part of the brain."""
         return ATLAS.keys() <= self.labels.keys()
+
+    @property
+    def sums(self) -> dict[str, list[str]]:
+        """The larger parts of the brain whose structures it has."""
+        return {part: names for part, names in sums_of_structures().items() if set(names) <= self.labels.keys()}
+
+    @property
+    def groups(self) -> dict[str, list[str]]:
+        """The sets of structures over which an evaluation gives the mean Dice."""
+        cortex = self.sums.get("cortex", [])
+        others = [name for name in self.labels if name not in cortex]
+        return {"all_structures": list(self.labels)} | ({"not_cortex": others, "cortex": cortex} if cortex else {})
 
     def values_of(self, *kinds: str) -> list[int]:
         """The labels of the atlas's structures that are one of these parts or tissues."""

@@ -31,7 +31,8 @@ def label_configs(shipped: Path, model: ModelDescription) -> dict[str, str]:
     Label builds its training network and its list of labels from the configs, and never reads model.json.
     """
     configs = {path.name: read_json(path) for path in shipped.glob("*.json")}
-    changed = {name: config for name, config in configs.items() if "finder_weights" in config}
+    has_finder = (shipped.parent / "models" / FINDER.name).is_file()  # if not, it uses the package's
+    changed = {name: config for name, config in configs.items() if has_finder and "finder_weights" in config}
     for config in changed.values():
         config["finder_weights"] = FINDER_WEIGHTS
     # In inference.json the quality limits would count as the user's, and outlive the weights that they came with.

@@ -4,14 +4,13 @@ import math
 from collections.abc import Sequence
 
 import torch
-from monai.networks.layers import Conv
 from torch import Tensor, nn
-from torch.nn import functional as F
 
+from capsnet_monai.networks.caps_unet_layers import Convolution, Routing, Row, Upsampling, with_even_sides
+from capsnet_monai.networks.cells import take_cells
 from capsnet_monai.networks.checks import check_image, require_counts, require_spatial_dims
 from capsnet_monai.networks.layers import ConvCapsules, TransposedConvCapsules
-from capsnet_monai.networks.routing import squash
-from capsnet_monai.networks.tables import Table
+from capsnet_monai.networks.tables import LayerBuilder, Table
 
 # fmt: off
 CAPS_UNET_LAYERS: Table = (
@@ -29,7 +28,6 @@ CAPS_UNET_LAYERS: Table = (
     ("up",   1, 32, 2, 0),
 )
 # fmt: on
-OCTAVES = 5
 
 
 class CapsUNet(nn.Module):
@@ -73,99 +71,83 @@ class CapsUNet(nn.Module):
             raise ValueError(f"coordinates must be from 0 to in_channels - 1, got {coordinates!r}.")
         self.spatial_dims, self.in_channels, self.out_channels = spatial_dims, in_channels, out_channels
         self.coordinates = coordinates
-        self.layers = nn.ModuleList()
-        sizes, skips = [1, in_channels - coordinates], list[int]()
-        for index, row in enumerate(layers):
-            try:
-                if len(row) != 5 or row[0] not in ("same", "down", "up"):
-                    raise ValueError('a row is ("same", "down" or "up", types, components, kernel, iterations).')
-                if row[0] == "up" and not skips:
-                    raise ValueError('it has no "down" row to be joined with.')
-                joined = skips.pop() if row[0] == "up" else 0
-                skips += [math.prod(sizes)] if row[0] == "down" else []
-                layer = _Row(spatial_dims, row, sizes, joined, coordinates, index > 0, detach_coupling, fused)
-            except ValueError as error:
-                raise ValueError(f"layers[{index}] is {row!r}, but {error}") from None
-            self.layers.append(layer)
-            sizes = row[1:3]
-        if skips:
-            raise ValueError(f'layers needs {len(skips)} more "up" row(s) to return to the size of the input.')
-        self.output = nn.Linear(math.prod(sizes), out_channels)
+
+        def build(
+            kind: str, children: Sequence[int], parents: Sequence[int], kernel: int, iterations: int
+        ) -> nn.Module:
+            stride = 1 if kind == "same" else 2
+            if iterations:
+                layer = TransposedConvCapsules if kind == "up" else ConvCapsules
+                sizes = children[0], children[1], parents[0], parents[1]
+                return Routing(layer(spatial_dims, *sizes, kernel, stride, iterations, True, detach_coupling, fused))
+            require_counts(types=parents[0], components=parents[1], kernel=kernel)
+            if kind == "up":
+                return Upsampling(spatial_dims, math.prod(children), math.prod(parents), kernel)
+            return Convolution(spatial_dims, math.prod(children), math.prod(parents), kernel, stride)
+
+        rows = _build_rows(layers, in_channels - coordinates, coordinates, build)
+        last_up = max(index for index, row in enumerate(rows) if row.kind == "up")
+        self.body, self.head = nn.ModuleList(rows[:last_up]), nn.ModuleList(rows[last_up:])
+        self.output = nn.Linear(math.prod(layers[-1][1:3]), out_channels)
+        self.takes_cells = layers[last_up][3] == 2 and all(row[3] == 1 for row in layers[last_up + 1 :])
 
     def forward(self, image: Tensor, cells: Tensor | None = None) -> Tensor:
+        """With ``cells``, only those get logits; see :meth:`classify`."""
+        coarse, fine = self.encode(image)
+        return self.classify(coarse, fine, cells)
+
+    @torch.jit.export
+    def encode(self, image: Tensor) -> tuple[Tensor, Tensor]:
+        """What the last ``"up"`` row joins: the features at half of the image's resolution, and those at all of it."""
         if not torch.jit.is_tracing():
             check_image(image, self.spatial_dims, self.in_channels)
         channels = self.in_channels - self.coordinates
         features, places = image[:, :channels], image[:, channels:]
         skips: list[Tensor] = []
-        for index, layer in enumerate(self.layers):
-            skip = features
-            if layer.kind == "down":
+        for row in self.body:
+            if row.kind == "down":
                 skips.append(features)
-                places = _every_other(places)
-            elif layer.kind == "up":
-                skip = skips.pop()
-                if cells is not None and len(skips) == 0:
-                    features, skip = take_cells(features, cells, 1), take_cells(skip, cells, 2)
-            features = layer(features, skip, places)
+            skipped, step = skips.pop() if row.kind == "up" else features, 1 << len(skips)
+            here = places[:, :, ::step, ::step] if places.dim() == 4 else places[:, :, ::step, ::step, ::step]
+            features = row(features, skipped, here)
+        return features, skips[0]
+
+    @torch.jit.export
+    def classify(self, coarse: Tensor, fine: Tensor, cells: Tensor | None = None) -> Tensor:
+        """The logits from the features of :meth:`encode`.
+
+        Args:
+            cells: (batch, count, spatial_dims), voxels of ``coarse``. Only the voxels that they cover get logits, in
+                the shape that :func:`take_cells` gives. With many classes, that saves much of the time and memory.
+        """
+        if cells is not None:
+            if not self.takes_cells:
+                raise ValueError('cells need a kernel of 2 in the last "up" row, and of 1 in the rows after it.')
+            coarse, fine = take_cells(coarse, cells, 1), take_cells(with_even_sides(fine), cells, 2)
+        features = coarse
+        for row in self.head:
+            features = row(features, fine, fine)
         logits: Tensor = self.output(features.movedim(1, -1))
         return logits.movedim(-1, 1)
 
 
-def take_cells(volume: Tensor, cells: Tensor, side: int) -> Tensor:
-    batch, channels, x, y, z = volume.shape
-    rows = volume.movedim(1, -1).reshape(-1, channels)
-    offsets = torch.arange(side)
-    first = (cells * side * torch.tensor([y * z, z, 1])).sum(-1) + torch.arange(batch)[:, None] * x * y * z
-    index = first[:, :, None, None, None] + (offsets[:, None, None] * y + offsets[:, None]) * z + offsets
-    return rows.index_select(0, index.flatten()).view(batch, -1, side, side, channels).movedim(-1, 1)
-
-
-def _every_other(volume: Tensor) -> Tensor:
-    return volume[:, :, ::2, ::2, ::2] if volume.dim() == 5 else volume[:, :, ::2, ::2]
-
-
-class _Row(nn.Module):
-    def __init__(self, dims, row, children, joined, coordinates, normalised, detach, fused):
-        super().__init__()
-        self.kind, types, components, kernel, iterations = row
-        inputs, outputs = math.prod(children), types * components
-        stride = 1 if self.kind == "same" else 2
-        self.children_sizes, self.routes, self.kernel = list(children), iterations > 0, kernel
-        self.residual = self.kind == "same" and inputs == outputs
-        self.gain = math.sqrt(components)
-        self.pointwise = self.kind == "up" and kernel == 2 and not self.routes
-        if self.routes:
-            kind = TransposedConvCapsules if self.kind == "up" else ConvCapsules
-            self.layer = kind(dims, *children, types, components, kernel, stride, iterations, True, detach, fused)
-        elif self.kind == "up":
-            self.layer = nn.Linear(inputs, outputs * 8)
-        else:
-            self.layer = Conv[Conv.CONV, dims](inputs, outputs, kernel, stride, (kernel - 1) // 2)
-            nn.init.kaiming_normal_(self.layer.weight)
-        self.skip = nn.Linear(joined, outputs, bias=False) if joined else None
-        self.place = nn.Linear(2 * OCTAVES * coordinates, outputs, bias=False) if self.kind == "down" and coordinates and not self.routes else None
-        self.norm = nn.LayerNorm(outputs) if normalised else nn.Identity()
-
-    def forward(self, x, skip, places):
-        if self.routes:
-            c = x.unflatten(1, self.children_sizes)
-            c = squash(c * (1.5 / math.sqrt(self.children_sizes[1])))
-            y = self.layer(c).flatten(1, 2).movedim(1, -1) * self.gain
-        elif self.kind == "up":
-            y = self.layer(x.movedim(1, -1))
-            b, i, j, k, _ = y.shape
-            y = y.view(b, i, j, k, 2, 2, 2, -1).permute(0, 1, 4, 2, 5, 3, 6, 7).reshape(b, 2 * i, 2 * j, 2 * k, -1)
-        else:
-            y = self.layer(x).movedim(1, -1)
-        if self.skip is not None:
-            y = y[:, : skip.shape[2], : skip.shape[3], : skip.shape[4]] if y.shape[1:-1] != skip.shape[2:] else y
-            y = y + self.skip(skip.movedim(1, -1))
-        if self.place is not None:
-            angles = (places.movedim(1, -1)[..., None] * (torch.pi / 2 * 2.0 ** torch.arange(OCTAVES))).flatten(-2)
-            y = y + self.place(torch.cat([angles.sin(), angles.cos()], -1))
-        if not self.routes:
-            y = F.silu(self.norm(y.contiguous()))
-        if self.residual:
-            y = y + x.movedim(1, -1)
-        return y.movedim(-1, 1)
+def _build_rows(table: Table, channels: int, coordinates: int, build: LayerBuilder) -> list[Row]:
+    rows, children, skips = list[Row](), [1, channels], list[int]()
+    for index, row in enumerate(table):
+        try:
+            if len(row) != 5 or row[0] not in ("same", "down", "up"):
+                raise ValueError('a row is ("same", "down" or "up", types, components, kernel, iterations).')
+            kind, *parents, kernel, iterations = row
+            if kind == "up" and not skips:
+                raise ValueError('it has no "down" row to be joined with.')
+            layer, inputs = build(kind, children, parents, kernel, iterations), math.prod(children)
+        except ValueError as error:
+            raise ValueError(f"layers[{index}] is {row!r}, but {error}") from None
+        sizes = inputs, math.prod(parents), skips.pop() if kind == "up" else 0
+        rows.append(Row(kind, layer, sizes, coordinates if kind == "down" and not iterations else 0, index == 0))
+        children, skips = parents, skips + [inputs] * (kind == "down")
+    if skips:
+        raise ValueError(f'layers needs {len(skips)} more "up" row(s) to return to the size of the input.')
+    if all(row.kind == "same" for row in rows):
+        raise ValueError('layers needs at least one "down" row, and its "up" row.')
+    return rows

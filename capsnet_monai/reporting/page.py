@@ -32,11 +32,13 @@ def write_report(path: Path, rows: Sequence[Row], view: View, overlay_of: Callab
         case["outliers"] = {
             measure: side for measure, value in case["figures"].items() if (side := cohort[measure].outlier(value))
         }
-    cases.sort(key=lambda case: (STATUSES_WORST_FIRST.index(case["row"]["status"]), not case["outliers"]))
+        case["is_outlier"] = any(measure in case["outliers"] for measure in view.listed)
+    cases.sort(key=lambda case: (STATUSES_WORST_FIRST.index(case["row"]["status"]), not case["is_outlier"]))
     environment = Environment(loader=PackageLoader(__package__), autoescape=True, trim_blocks=True, lstrip_blocks=True)
     page = environment.get_template("report.html").generate(
         cases=cases,
         cohort=cohort,
+        listed=[measure for measure in view.listed if measure in cohort],
         bins=BINS,
         counts={status: sum(row["status"] == status for row in rows) for status in STATUSES_WORST_FIRST},
         colours={name: colour_of(value) for name, value in view.labels.items()},

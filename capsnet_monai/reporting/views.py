@@ -2,18 +2,20 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from capsnet_monai.models import BrainModel, ChestModel
+from capsnet_monai.models import BrainModel, ChestModel, WholeBrainModel
 from capsnet_monai.reporting.cohort import Measure
 from capsnet_monai.reporting.overlays import draw_overlay
 from capsnet_monai.reporting.slices import HEIGHT, draw_slices
 from capsnet_monai.transforms.brain.measuring import volume_columns
 from capsnet_monai.transforms.chest.measuring import RATIO, area_columns
+from capsnet_monai.transforms.whole_brain.judging import EXPECTED_DICE
+from capsnet_monai.transforms.whole_brain.measuring import INTRACRANIAL
 
 
 class View(ABC):
@@ -23,6 +25,13 @@ class View(ABC):
     labels: Mapping[str, int]
     columns: list[str]
     measures: list[Measure]
+    # They follow the version and the weights' checksum.
+    last_columns: Sequence[str] = ()
+
+    @property
+    def listed(self) -> list[Measure]:
+        """The measures in the report's list of cases, by which a case counts as an outlier."""
+        return self.measures
 
     @abstractmethod
     def draw(self, case: Mapping[str, Any]) -> Image.Image: ...
@@ -44,6 +53,31 @@ class BrainView(View):
     def __init__(self, model: BrainModel) -> None:
         self.labels, self.columns = model.labels, volume_columns(model)
         self.measures = [Measure(column, column.removesuffix("_mm3"), "mm³") for column in self.columns]
+
+    def draw(self, case: Mapping[str, Any]) -> Image.Image:
+        return draw_slices(case["image"], case["pred"])
+
+
+class WholeBrainView(View):
+    title = "Whole-brain segmentation report"
+    overlay_description = BrainView.overlay_description
+    overlay_height = HEIGHT
+    last_columns = (EXPECTED_DICE, INTRACRANIAL)
+    # Among all the structures, nearly every case would have an outlier.
+    headlines = ("brain_tissue", "cortex", "white_matter", "ventricles", "left_hippocampus", "right_hippocampus")
+
+    def __init__(self, model: WholeBrainModel) -> None:
+        names = [*model.labels, *model.sums]
+        self.labels, self.columns = model.labels, [f"{name}_mm3" for name in names]
+        leading = [name for name in self.headlines if name in names] if model.covers_brain else names[:6]
+        in_order = dict.fromkeys(["intracranial", *leading, *model.sums, *model.labels])
+        self.measures = [Measure(EXPECTED_DICE, "expected_Dice", decimals=2)]
+        self.measures += [Measure(f"{name}_mm3", name, "mm³") for name in in_order]
+        self.listed_count = 2 + len(leading)
+
+    @property
+    def listed(self) -> list[Measure]:
+        return self.measures[: self.listed_count]
 
     def draw(self, case: Mapping[str, Any]) -> Image.Image:
         return draw_slices(case["image"], case["pred"])

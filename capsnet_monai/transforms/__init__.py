@@ -29,36 +29,59 @@ from capsnet_monai.transforms.dicom_seg import SaveDicomSegd
 from capsnet_monai.transforms.labels import LabelsToChannelsd, MapLabelsd, ScoresToLabelsd
 from capsnet_monai.transforms.quality import InspectScoresd
 from capsnet_monai.transforms.saving import SaveNiftiMaskd, SavePngMaskd
+from capsnet_monai.transforms.whole_brain.acquisition import RandAcquisitiond
+from capsnet_monai.transforms.whole_brain.alignment import AlignToAtlasd
+from capsnet_monai.transforms.whole_brain.anatomy import MapAnatomyd
+from capsnet_monai.transforms.whole_brain.islands import DropIslandsd, KeepSingleComponentsd
+from capsnet_monai.transforms.whole_brain.judging import InspectCandidatesd, JudgeMaskd
+from capsnet_monai.transforms.whole_brain.measuring import MeasureProbabilitiesd
+from capsnet_monai.transforms.whole_brain.painting import RandContrastd, RandHeadd, RandLesionsd, RandWastingd
+from capsnet_monai.transforms.whole_brain.patches import RandBrainPatchd
+from capsnet_monai.transforms.whole_brain.samples import RandCellsd
 
 __all__ = [
     "AlignBraind",
+    "AlignToAtlasd",
     "CheckAreasd",
     "CheckVolumesd",
     "CorrectBiasd",
+    "DropIslandsd",
     "DropStrayPiecesd",
     "FindBraind",
     "FitRadiographd",
     "FrameHeadd",
+    "InspectCandidatesd",
     "InspectHeadd",
     "InspectRadiographd",
     "InspectScoresd",
+    "JudgeMaskd",
     "KeepLargestPiecesd",
+    "KeepSingleComponentsd",
     "LabelsToChannelsd",
     "LoadChestLabelsd",
     "LoadRadiographd",
     "LoadVolumed",
+    "MapAnatomyd",
     "MapLabelsd",
     "MeasureAreasd",
+    "MeasureProbabilitiesd",
     "MeasureVolumesd",
     "NormalizeCropd",
     "NormalizeRadiographd",
     "NormalizeStrippedBraind",
     "QuickRand3DElasticd",
+    "RandAcquisitiond",
     "RandBoxCropd",
+    "RandBrainPatchd",
+    "RandCellsd",
+    "RandContrastd",
     "RandElasticAtrophyd",
     "RandHeadViewd",
+    "RandHeadd",
+    "RandLesionsd",
     "RandLungOpacitiesd",
     "RandThickSlicesd",
+    "RandWastingd",
     "SaveDicomSegd",
     "SaveNiftiMaskd",
     "SavePngMaskd",

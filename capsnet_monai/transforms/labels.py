@@ -3,11 +3,13 @@
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
+import numpy as np
 import torch
 from monai.config import KeysCollection
 from monai.data import MetaTensor
-from monai.transforms import MapLabelValue, MapTransform
+from monai.transforms import MapTransform
 from monai.utils import convert_to_tensor
+from nibabel.affines import apply_affine
 from torch import Tensor
 
 from capsnet_monai.geometry.grids import occupied
@@ -78,9 +80,27 @@ class ScoresToLabelsd(MapTransform):
 
 def relabel(labels: Tensor, new_values: Mapping[int, int]) -> Tensor:
     """Replace each listed value by its new one, and all others by 0."""
-    old, new = list(new_values), list(new_values.values())
-    mapped = MapLabelValue(old, new, labels.dtype)(labels)  # type: ignore[arg-type]
-    return mapped * torch.isin(labels.double(), torch.tensor(old, device=labels.device))  # isin takes no booleans
+    old, new = torch.tensor(sorted(new_values.items()) or [(0, 0)], device=labels.device).T.contiguous()
+    exact = labels.double().contiguous()
+    place = torch.bucketize(exact, old.double(), out_int32=True).clamp_max_(len(old) - 1)
+    return new.to(labels.dtype)[place] * (old.double()[place] == exact)
+
+
+def in_file_values(mask: MetaTensor, values: Mapping[int, int], left_values: Mapping[int, int] | None = None) -> Tensor:
+    """The mask as uint8, with each label's value in a file.
+
+    Args:
+        left_values: those on the left of the brain's midline, if a structure that crosses it has two.
+    """
+    voxels = mask.as_tensor()
+    result, box = torch.from_numpy(np.zeros(voxels.shape, np.uint8)), occupied(voxels.numpy())
+    result[box] = relabel(voxels[box].to(torch.uint8), values)
+    for label, value in (left_values or {}).items():
+        if value != values[label]:
+            places = np.argwhere(voxels[0].numpy() == label)
+            to_brain = np.linalg.solve(mask.meta["brain_frame"], mask.affine.numpy())
+            result[0].numpy()[tuple(places[apply_affine(to_brain, places)[:, 0] < 0].T)] = value
+    return result
 
 
 def to_channels(labels: Tensor, values: Iterable[int]) -> Tensor:

@@ -29,14 +29,18 @@ def with_signs(data: Mapping[Hashable, Any], signs: Mapping[str, Sign]) -> dict[
     return {**data, "signs": {**data.get("signs", {}), **signs}}
 
 
-def with_verdict(data: Mapping[Hashable, Any], limits: Limits, doubts: Sequence[str]) -> dict[Hashable, Any]:
-    """Give the ``result`` a status, and as its message the header's warnings, signs beyond limits, and ``doubts``."""
-    reasons = []
-    for name, sign in data.get("signs", {}).items():
+def beyond_limits(signs: Mapping[str, Sign], limits: Limits) -> dict[str, Sign]:
+    beyond = {}
+    for name, sign in signs.items():
         least, greatest = limits.get(name) or limits.get(name.partition(".")[0]) or (None, None)
         if not (-math.inf if least is None else least) <= sign.value <= (math.inf if greatest is None else greatest):
-            reasons.append(sign.doubt)
-    reasons += doubts
+            beyond[name] = sign
+    return beyond
+
+
+def with_verdict(data: Mapping[Hashable, Any], limits: Limits, doubts: Sequence[str]) -> dict[Hashable, Any]:
+    """Give the ``result`` a status, and as its message the header's warnings, signs beyond limits, and ``doubts``."""
+    reasons = [*(sign.doubt for sign in beyond_limits(data.get("signs", {}), limits).values()), *doubts]
     if len(reasons) > MOST_REASONS + 1:
         reasons[MOST_REASONS:] = [f"and {len(reasons) - MOST_REASONS} more doubts"]
     message = "; ".join([*data["image"].meta.get("warnings", []), *reasons])

@@ -12,11 +12,10 @@ from monai.transforms import SaveImaged
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
-from capsnet_monai.geometry.grids import occupied
 from capsnet_monai.models import ModelDescription
 from capsnet_monai.readers.content import MM_PER_UNIT
 from capsnet_monai.readers.formats import MASK_STAMP, RADIOGRAPHS, VOLUMES, without_extension
-from capsnet_monai.transforms.labels import relabel
+from capsnet_monai.transforms.labels import in_file_values
 from capsnet_monai.utils.files import as_path, replacing
 
 
@@ -61,19 +60,26 @@ class SaveNiftiMaskd(SaveMaskd):
 
     Args:
         file_values: the value to write for each structure.
+        left_values: see :func:`in_file_values`.
     """
 
     ending = VOLUMES.mask_ending
 
-    def __init__(self, output_dir: str | Path, model: ModelDescription, file_values: Mapping[str, int]) -> None:
+    def __init__(
+        self,
+        output_dir: str | Path,
+        model: ModelDescription,
+        file_values: Mapping[str, int],
+        left_values: Mapping[str, int] | None = None,
+    ) -> None:
         super().__init__(output_dir)
+        self.left_values = {model.labels[name]: value for name, value in (left_values or {}).items()}
         self.values = {value: file_values[name] for name, value in model.labels.items()}
 
     def write(self, mask: MetaTensor, path: Path) -> None:
         space, unit = mask.meta["space_code"] or "aligned", mask.meta.get("spatial_unit", "mm")
         affine = np.diag([*[1 / MM_PER_UNIT[unit]] * 3, 1]) @ mask.affine.numpy()
-        box, voxels = occupied(mask.numpy()[0]), np.zeros(mask.shape[1:], np.uint8, order="F")  # the file's order
-        voxels[box] = relabel(mask.as_tensor()[0][box], self.values).numpy()
+        voxels = in_file_values(mask, self.values, self.left_values)[0].numpy()
         image = nibabel.Nifti1Image(voxels, affine)
         image.set_qform(affine, space)
         image.set_sform(affine, space)

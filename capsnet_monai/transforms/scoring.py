@@ -5,10 +5,11 @@ from abc import abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from monai.data import MetaTensor
 from monai.metrics import compute_dice, compute_hausdorff_distance
 from monai.transforms import Transform
-from monai.transforms.utils import generate_spatial_bounding_box
+from scipy import ndimage
 from torch import Tensor
 
 from capsnet_monai.errors import InputError
@@ -43,12 +44,20 @@ class ScoreStructuresd(Transform):
         if not reference.any():
             source = label_meta.get("filename_or_obj", "the label")
             raise InputError(f"{source}: none of the structures lies within the scan")
-        first, stop = generate_spatial_bounding_box(reference + mask, margin=1, allow_smaller=True)
-        box = (slice(None), *map(slice, first, stop))
-        return {
-            name: dict(zip(self.metrics, _compare(mask[box] == value, reference[box] == value, spacing), strict=True))
-            for name, value in self.labels.items()
-        }
+        # Each structure is compared within its own box, which is a small part of a head.
+        maps = (volume[0].cpu().numpy().astype(np.uint8) for volume in (mask, reference))
+        extents = [ndimage.find_objects(labels, max(self.labels.values())) for labels in maps]
+        scores = {}
+        for name, value in self.labels.items():
+            boxes = [extent[value - 1] for extent in extents if extent[value - 1] is not None]
+            box = (slice(None), *map(_spanning, zip(*boxes, strict=True)))
+            measured = _compare(mask[box] == value, reference[box] == value, spacing)
+            scores[name] = dict(zip(self.metrics, measured, strict=True))
+        return scores
+
+
+def _spanning(ranges: Sequence[slice]) -> slice:
+    return slice(max(0, min(part.start for part in ranges) - 1), max(part.stop for part in ranges) + 1)
 
 
 def _compare(found: Tensor, true: Tensor, spacing: Sequence[float]) -> tuple[float, ...]:

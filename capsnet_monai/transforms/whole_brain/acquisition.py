@@ -50,7 +50,9 @@ class RandAcquisitiond(RandomizableTransform):
             image = self._noisy(image, sizes)
         if self.R.random() < self.cut_prob:
             axis = self.R.choice([1, 2, 3, 3, 3])
-            seen = (torch.arange(image.shape[axis]) < self.R.uniform(0.6, 1) * image.shape[axis]).view(-1, *[1] * (3 - axis))
+            seen = (torch.arange(image.shape[axis]) < self.R.uniform(0.6, 1) * image.shape[axis]).view(
+                -1, *[1] * (3 - axis)
+            )
             seen = seen.flip(0) if self.R.random() < 0.5 else seen
             image, labels = image * seen, labels * seen
         return {**data, "image": image.clamp(0, BRIGHTEST), "label": labels}

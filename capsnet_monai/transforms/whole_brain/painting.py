@@ -122,7 +122,10 @@ class RandHeadd(Painter):
         ends = np.cumsum([thickness for thickness, _ in layers])
         curve = [(0, fluid)]
         for end, (thickness, grey) in zip(ends, layers, strict=True):
-            curve += [(end - 0.7 * thickness if thickness < 1.5 else end - thickness + 0.45, grey), (end - min(0.45, 0.3 * thickness), grey)]
+            curve += [
+                (end - 0.7 * thickness if thickness < 1.5 else end - thickness + 0.45, grey),
+                (end - min(0.45, 0.3 * thickness), grey),
+            ]
         head = lookup(curve, outside + uniform(0.3, 1.2) * coarse + 0.3 * middle)
         head *= (1 + uniform(0.05, 0.3) * middle + 0.1 * fine).clamp_min(0.2)
         # Venous sinuses, nerves and glands lie against the brain, and may be as grey as its cortex.
@@ -147,7 +150,9 @@ class RandHeadd(Painter):
         vessels *= (1.3 - 1.3 * near_brain).clamp_max(1)
         if enhanced:
             # The falx and the tentorium lie midway in the fluid between the lobes.
-            folds = (1 - 3 * near_brain).clamp_min(0) * (-patch["outside"]).clamp(0, 1) * (0.3 + 0.5 * field).clamp(0, 1)
+            folds = (
+                (1 - 3 * near_brain).clamp_min(0) * (-patch["outside"]).clamp(0, 1) * (0.3 + 0.5 * field).clamp(0, 1)
+            )
             ventricles = blur(self.where(patch, "ventricle"), 1.0)
             plexus = (4 * ventricles - 2.4).clamp(0, 1) * (2 * self.noise(patch, 7) - 1.2).clamp(0, 1)
             vessels = torch.maximum(vessels, torch.maximum(folds, plexus))

@@ -12,10 +12,10 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from capsnet_monai.geometry.grids import positions
+from capsnet_monai.models.atlas_space import OVERLAP_MM
 from capsnet_monai.models.whole_brain import WholeBrainModel
 from capsnet_monai.transforms.whole_brain.anatomy import FIELD_GRID
 from capsnet_monai.transforms.whole_brain.fields import smooth_noise, stretch
-from capsnet_monai.transforms.whole_brain.space import OVERLAP_MM
 
 # The corners of the box that holds the right half of nearly every brain, in the atlas's mm.
 LOWEST, HIGHEST = np.array([-OVERLAP_MM, -88, -76]), np.array([76, 98, 72])

@@ -4,18 +4,17 @@ import numpy as np
 import torch
 from monai.data import MetaTensor
 from nibabel.affines import from_matvec
+from scipy import ndimage
 from torch import Tensor
+from torch.nn import functional as F
 
-from capsnet_monai.geometry.grids import centred_grid, positions
-
-# The finder's standard grid spans about this many mm on the average brain.
 SHAPE = (160, 200, 160)
+# The finder's standard grid spans about this many mm on the average brain.
 SPANS_MM = np.array([160, 200, 148])
 # The network sees one half of the brain, and this far past the midline.
 OVERLAP_MM = 16
 # A voxel's coordinates are its place in mm over this.
 COORDINATE_MM = 100
-GRID = centred_grid(np.eye(4), 1.0, SHAPE)
 
 
 def atlas_to_world(brain: MetaTensor) -> np.ndarray:
@@ -26,5 +25,12 @@ def atlas_to_world(brain: MetaTensor) -> np.ndarray:
 
 def with_coordinates(image: Tensor, first_mm: np.ndarray) -> Tensor:
     """The network's input: (1, X, Y, Z) with white matter at 1, whose first voxel is at that place, and its places."""
-    places = positions(from_matvec(np.eye(3), first_mm) / COORDINATE_MM, image.shape[1:])
-    return torch.cat([3 * image - 2, places.to(image)])
+    lines = [first + torch.arange(side).to(image) for first, side in zip(first_mm, image.shape[1:], strict=True)]
+    return torch.stack([3 * image[0] - 2, *torch.meshgrid([line / COORDINATE_MM for line in lines], indexing="ij")])
+
+
+def cells_to_label(image: Tensor) -> Tensor:
+    """Which cells of a stripped (1, X, Y, Z) may hold brain. Fluid can be as dark as the background."""
+    filled = (F.max_pool3d(image, 2)[0] > 0).cpu().numpy()
+    in_plane = ndimage.generate_binary_structure(2, 1)[..., None]
+    return torch.from_numpy(ndimage.binary_fill_holes(filled, in_plane)).to(image.device)

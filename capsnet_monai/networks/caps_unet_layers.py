@@ -1,0 +1,126 @@
+"""The layers of :class:`CapsUNet`, one for each row of its table. They take and return (batch, channels, *space)."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from monai.networks.layers import Conv
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from capsnet_monai.networks.cells import unfold_cells
+from capsnet_monai.networks.layers import ConvCapsules
+from capsnet_monai.networks.onednn import convolve_one_channel
+from capsnet_monai.networks.paths import convolve_safely
+from capsnet_monai.networks.routing import squash
+
+# The sines and cosines of a coordinate have wavelengths from 4 down to 1/4.
+OCTAVES = 5
+# The length before squashing of a capsule whose components are about 1.
+CHILD_LENGTH = 1.5
+
+
+class Convolution(nn.Module):
+    """A plain convolution, with its result's channels last. At stride 2, a side of n voxels becomes ceil(n / 2)."""
+
+    def __init__(self, spatial_dims: int, inputs: int, outputs: int, kernel: int, stride: int) -> None:
+        super().__init__()
+        if kernel % 2 == 0 and stride == 1:
+            raise ValueError(f"its kernel must be odd, got {kernel}.")
+        self.convolution = Conv[Conv.CONV, spatial_dims](inputs, outputs, kernel, stride, (kernel - 1) // 2)
+        nn.init.kaiming_normal_(self.convolution.weight)
+        self.kernel, self.reads_image = kernel, (spatial_dims, inputs, kernel, stride) == (3, 1, 3, 1)
+
+    def forward(self, features: Tensor) -> Tensor:
+        if self.kernel % 2 == 0:
+            features = with_even_sides(features)
+        if torch.jit.is_scripting():
+            convolved: Tensor = self.convolution(features)
+        else:
+            convolved = convolve_safely(self._convolve, features, self.kernel + self.reads_image)
+        return convolved.movedim(1, -1)
+
+    @torch.jit.unused
+    def _convolve(self, features: Tensor) -> Tensor:
+        if self.reads_image and features.is_cpu and not (torch.jit.is_tracing() or torch.compiler.is_compiling()):
+            return convolve_one_channel(features, self.convolution.weight, self.convolution.bias)
+        return torch.as_tensor(self.convolution(features))
+
+
+class Upsampling(nn.Module):
+    """A transposed convolution with a kernel and stride of 2, as a product of matrices, which is far quicker."""
+
+    def __init__(self, spatial_dims: int, inputs: int, outputs: int, kernel: int) -> None:
+        super().__init__()
+        if kernel != 2:
+            raise ValueError(f'the kernel of a plain "up" row must be 2, got {kernel}.')
+        self.linear = nn.Linear(inputs, outputs * 2**spatial_dims)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return unfold_cells(self.linear(features.movedim(1, -1)))
+
+
+class Routing(nn.Module):
+    """Group the channels into capsules, squash them, and route them. The parents' components come out near 1."""
+
+    def __init__(self, capsules: ConvCapsules) -> None:
+        super().__init__()
+        self.capsules = capsules
+
+    def forward(self, features: Tensor) -> Tensor:
+        children = features.unflatten(1, [self.capsules.in_types, self.capsules.in_components])
+        parents: Tensor = self.capsules(squash(children * (CHILD_LENGTH / math.sqrt(self.capsules.in_components))))
+        return parents.flatten(1, 2).movedim(1, -1) * math.sqrt(self.capsules.out_components)
+
+
+class Row(nn.Module):
+    """A layer, with what is added to it. A plain one is then normalised over each voxel's channels, and meets a SiLU.
+
+    Args:
+        channels: of its input, of its output, and of the features that it is joined with, or 0.
+        coordinates: how many it adds the sines and cosines of.
+    """
+
+    def __init__(self, kind: str, layer: nn.Module, channels: Sequence[int], coordinates: int, first: bool) -> None:
+        super().__init__()
+        inputs, outputs, joined = channels
+        self.kind, self.layer, self.plain = kind, layer, not isinstance(layer, Routing)
+        self.residual = kind == "same" and inputs == outputs
+        self.skip = nn.Linear(joined, outputs, bias=False) if joined else None
+        self.place = nn.Linear(2 * OCTAVES * coordinates, outputs, bias=False) if coordinates else None
+        # The first row keeps the image's scale.
+        self.norm = nn.LayerNorm(outputs) if self.plain and not first else nn.Identity()
+
+    def forward(self, features: Tensor, skipped: Tensor, places: Tensor) -> Tensor:
+        result: Tensor = self.layer(features)
+        if self.skip is not None:
+            result = _cropped(result, skipped) + self.skip(skipped.movedim(1, -1))
+        if self.place is not None:
+            result = result + self.place(_waves(places.movedim(1, -1), self.place.in_features))
+        if self.plain:
+            result = F.silu(self.norm(result.contiguous()))
+        result = result.movedim(-1, 1)
+        return result + features if self.residual else result
+
+
+def with_even_sides(features: Tensor) -> Tensor:
+    padding: list[int] = []
+    needed = torch.jit.is_tracing()
+    for axis in range(2, features.dim()):
+        padding = [0, features.shape[axis] % 2] + padding  # noqa: RUF005, TorchScript cannot unpack
+        needed = needed or features.shape[axis] % 2 == 1
+    return F.pad(features, padding) if needed else features
+
+
+def _cropped(upsampled: Tensor, skipped: Tensor) -> Tensor:
+    """An odd side was rounded up on the way down, and comes back one voxel too long."""
+    for axis in range(1, skipped.dim() - 1):
+        if torch.jit.is_tracing() or upsampled.shape[axis] != skipped.shape[axis + 1]:
+            upsampled = upsampled.narrow(axis, 0, skipped.shape[axis + 1])
+    return upsampled
+
+
+def _waves(places: Tensor, count: int) -> Tensor:
+    octaves = torch.arange(count // (2 * places.shape[-1]), device=places.device)
+    angles = (places.unsqueeze(-1) * (math.pi / 2 * 2.0**octaves)).flatten(-2)
+    return torch.cat([angles.sin(), angles.cos()], -1)

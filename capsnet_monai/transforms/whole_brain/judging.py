@@ -1,0 +1,95 @@
+"""Estimate a mask's Dice from the case alone, and warn by it."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+from monai.transforms import Transform
+
+from capsnet_monai.models.quality import Limits
+from capsnet_monai.models.whole_brain import WholeBrainModel
+from capsnet_monai.transforms.quality import Sign, beyond_limits, with_signs
+from capsnet_monai.transforms.whole_brain.measuring import expected_sizes
+
+EXPECTED_DICE = "expected_dice"
+CHECK_HEADER = "Check the scan's header against its source"
+LOOK = "Look at the overlay before you use the volumes"
+# In the order in which they lead. These warn whatever the expected Dice, which cannot see them all.
+FAULTS = {
+    "likeness": "Give an undamaged T1 with a correct header",
+    "width_mm": CHECK_HEADER,
+    "length_mm": CHECK_HEADER,
+    "height_mm": CHECK_HEADER,
+    "tilt_degrees": CHECK_HEADER,
+    "missing_percent": "Leave out the structures that are cut off, and the sums",
+    "handedness": CHECK_HEADER,
+}
+# These only explain a low expected Dice.
+CAUSES = {
+    "noise": "Use another scan of this person if there is one",
+    "slice_mm": "Use a scan with thinner slices if there is one",
+    "sharpness": "Use another scan of this person if there is one",
+    "stray_percent": LOOK,
+}
+
+
+class InspectCandidatesd(Transform):
+    """Note two quality metrics of the candidates ``pred``.
+
+    ``confidence`` is the mean Dice that the mask would have if the network's probabilities were right. ``asymmetry`` is
+    the mean difference in size between twins, over their sum.
+    """
+
+    def __init__(self, model: WholeBrainModel) -> None:
+        self.count = len(model.labels)
+        self.twins = np.array([[model.labels[name] for name in pair] for pair in model.twins.items()], int)
+
+    def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+        candidates = np.asarray(data["pred"])
+        leading = candidates[:: len(candidates) // 2]
+        voxels = np.bincount(leading[0].astype(np.uint8).ravel(), minlength=self.count + 1)
+        expected, overlap = expected_sizes(candidates, self.count), expected_sizes(leading, self.count)
+        confidence = (2 * overlap / (voxels + expected).clip(1))[1:].mean()
+        left, right = voxels[self.twins.reshape(-1, 2).T] + 1
+        asymmetry = np.mean(np.abs(left - right) / (left + right)) if len(left) else 0
+        signs = {
+            "confidence": Sign(float(confidence), "the network is unsure of the structures"),
+            "asymmetry": Sign(float(asymmetry), "the two sides differ much in their volumes"),
+        }
+        return with_signs(data, signs)
+
+
+class JudgeMaskd(Transform):
+    """Give a measured case its ``expected_dice``, its ``status``, and the ``reasons`` for a warning.
+
+    The ``message`` has the first of them, with advice. The reader's own warnings come first.
+
+    Args:
+        limits: of the quality metrics, among them ``expected_dice``; see :mod:`capsnet_monai.transforms.quality`.
+    """
+
+    def __init__(self, model: WholeBrainModel, limits: Limits) -> None:
+        self.terms, self.limits = model.dice_estimate or {"confidence": 1.0}, limits
+
+    def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+        metrics = {"intercept": 1.0} | {name: sign.value for name, sign in data["signs"].items()}
+        estimate = sum(factor * metrics.get(name, 0) for name, factor in self.terms.items())
+        dice, side = round(float(np.clip(np.nan_to_num(estimate), 0, 1)), 3), float(data["pred"].pixdim.max())
+        signs = {
+            EXPECTED_DICE: Sign(dice, "the network is unsure of the structures"),
+            "slice_mm": Sign(side, f"the slices are {side:.1f} mm thick"),
+        }
+        case = with_signs(data, signs)
+        beyond = beyond_limits(case["signs"], self.limits)
+        is_low = EXPECTED_DICE in beyond
+        advice = FAULTS | (CAUSES if is_low else {})
+        # A limit that the user adds for another metric is a reason too.
+        advice |= {name: LOOK for name in beyond if name not in CAUSES | FAULTS}
+        reasons = dict.fromkeys(data["image"].meta.get("warnings", []), LOOK)
+        reasons |= {beyond[name].doubt: words for name, words in advice.items() if name in beyond}
+        message = ""
+        if reasons:
+            reason, words = next(iter(reasons.items()))
+            message = f"{reason}{f', and the expected Dice is only {dice:.2f}' if is_low else ''}. {words}"
+        verdict = {"status": "warning" if reasons else "ok", "message": message, "reasons": list(reasons)}
+        return {**case, "result": {**verdict, **data["result"], EXPECTED_DICE: dice}}
