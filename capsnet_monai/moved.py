@@ -65,6 +65,7 @@ MOVED: dict[str, str | Callable[[], Any]] = {
     "startup": "cli.startup",
     "structures": "runs.structures_overlay",
     "torchvision_stand_in": "monai_label.torchvision_stand_in",
+    "transforms.dicom_seg:STRUCTURES": "transforms.dicom_codes:STRUCTURES",
     "transforms.brain.bias:EM_ROUNDS": "transforms.brain.bias_fields:EM_ROUNDS",
     "transforms.brain.bias:StripSkulld": "transforms.brain.skull_stripping:StripSkulld",
     "transforms.brain.bias:n4_field": "transforms.brain.bias_fields:n4_field",

@@ -1,8 +1,10 @@
+import numpy as np
 import pytest
 import torch
 
-from capsnet_monai.inferers import BoxInferer, WholeInferer
-from capsnet_monai.models import aligned_shape
+from capsnet_monai.inferers import BoxInferer, HemisphereInferer, WholeInferer
+from capsnet_monai.models import aligned_shape, atlas_space, build_network
+from tests import whole_brains
 from tests.phantoms import tiny_model
 
 MODEL = tiny_model()
@@ -48,3 +50,23 @@ def test_bfloat16_reaches_the_network_and_the_scores_return_as_float32():
 def test_the_scores_stay_on_the_inputs_device():
     network, volume = torch.nn.Conv3d(1, 3, 1, device="meta"), torch.empty(1, 1, *SHAPE, device="meta")
     assert BoxInferer(MODEL)(volume, network).is_meta
+
+
+def test_each_half_of_a_brain_gets_the_networks_likeliest_labels_with_the_left_in_a_mirror():
+    model = whole_brains.tiny_model({"left_a": 1, "right_a": 2, "b": 3, "c": 4})
+    network, volume = build_network(model), torch.zeros(1, 1, *atlas_space.SHAPE)
+    volume[..., 80:100, 90:110, 70:90] = torch.rand(20, 20, 20) + 0.1
+    volume += volume.flip(2)
+    with torch.no_grad():
+        found = HemisphereInferer(model, candidates=2)(volume, network)[0]
+        half = atlas_space.with_coordinates(volume[0, :, 64:], np.array([-15.5, -99.5, -79.5]))
+        logits = network(half[None])[0, :, 16:]
+    inside = volume[0, 0, 80:] > 0
+    best, classes = logits[:-1, inside].topk(2, 0)
+    right, left = found[:, 80:], found[:, :80].flip(1)
+    labels = torch.where(classes == 1, 2 - (logits[-1, inside] > 0).long(), torch.tensor([0, 0, 3, 4])[classes])
+    assert (labels == 2).any() or (labels == 1).any()
+    assert (right[:2, inside] == labels).float().mean() > 0.999  # rounding can break a tie
+    torch.testing.assert_close(right[2:, inside], best.softmax(0))
+    assert torch.equal(left[:2], torch.tensor([0.0, 2, 1, 3, 4])[right[:2].long()])
+    assert right[:, ~inside].unique(dim=1).tolist() == [[0], [0], [1], [0]]

@@ -8,6 +8,7 @@ from capsnet_monai.losses import (
     ForgivingDiceBCELoss,
     ForgivingDiceLoss,
     ScaledDiceCELoss,
+    SidedDiceCELoss,
     SpreadLoss,
     WeightedBCELoss,
     WeightedSoftmaxLoss,
@@ -120,3 +121,16 @@ def test_the_scaled_loss_is_only_the_entropy_for_scores_that_give_a_pixels_share
 def test_labels_without_to_onehot_y_are_refused():
     with pytest.raises(ValueError, match="set to_onehot_y"):
         SpreadLoss()(SCORES, CLASSES)
+
+
+def test_the_sided_loss_equals_a_case_worked_by_hand():
+    loss = SidedDiceCELoss([[0, 0], [1, 2], [3, 3], [4, 4]], smooth=0)
+    probabilities = torch.tensor(
+        [[0.7, 0.1, 0.1, 0.1], [0.2, 0.6, 0.1, 0.1], [0.1, 0.8, 0.05, 0.05], [0.1, 0.1, 0.5, 0.3]]
+    )
+    left = torch.tensor([[0.9], [0.25], [0.6], [0.9]])
+    logits = torch.cat([probabilities.log(), left.logit()], 1).T[None]
+    entropy = -torch.tensor([0.7, 0.6, 0.8, 0.5]).log().mean()
+    dice = (2 * 0.7 / (1.1 + 1) + 2 * 1.4 / (1.6 + 2) + 2 * 0.5 / (0.75 + 1)) / 3  # the last class is absent
+    side = -torch.tensor([0.75, 0.6]).log().sum() / 4  # only the twins have one
+    assert loss(logits, torch.tensor([[[0, 1, 2, 3]]])).item() == pytest.approx(entropy + 1 - dice + side)

@@ -65,11 +65,11 @@ class Routing(nn.Module):
 
     def __init__(self, capsules: ConvCapsules) -> None:
         super().__init__()
-        self.capsules = capsules
+        self.capsules, self.gain = capsules, CHILD_LENGTH / math.sqrt(capsules.in_components)
 
     def forward(self, features: Tensor) -> Tensor:
         children = features.unflatten(1, [self.capsules.in_types, self.capsules.in_components])
-        parents: Tensor = self.capsules(squash(children * (CHILD_LENGTH / math.sqrt(self.capsules.in_components))))
+        parents: Tensor = self.capsules(squash(children * self.gain))
         return parents.flatten(1, 2).movedim(1, -1) * math.sqrt(self.capsules.out_components)
 
 

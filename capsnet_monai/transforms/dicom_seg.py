@@ -1,6 +1,5 @@
 """Write masks as DICOM Segmentation objects."""
 
-import re
 from collections.abc import Hashable, Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
@@ -15,22 +14,12 @@ from capsnet_monai.models import ModelDescription
 from capsnet_monai.readers.dicom.headers import Header, count_frames, frame_value, read_header
 from capsnet_monai.readers.dicom.volume import stack_slices
 from capsnet_monai.readers.formats import MASK_STAMP, SEGMENTATIONS
+from capsnet_monai.transforms.dicom_codes import PROGRAM, describe_segment
 from capsnet_monai.transforms.labels import relabel
 from capsnet_monai.transforms.saving import SaveMaskd
 from capsnet_monai.utils.quiet import quietly
 
-PROGRAM = "capsnet_monai"
 SERIES_NUMBER = 900  # after those of a scanner
-# Names in pydicom's dictionary of SNOMED CT.
-STRUCTURES = {
-    "third_ventricle": "ThirdVentricle",
-    "thalamus": "Thalamus",
-    "hippocampus": "Hippocampus",
-    "lung": "Lung",
-    "lungs": "Lung",
-    "heart": "Heart",
-    "clavicle": "Clavicle",
-}
 # highdicom wants these present and well formed, but anonymisers drop them or fill them with any text.
 PATIENT_AND_STUDY = (
     *("PatientID", "PatientName", "PatientBirthDate", "PatientSex", "ReferringPhysicianName"),
@@ -122,7 +111,7 @@ def _segmentation(sources: Sequence[Header], frames: np.ndarray, names: Sequence
         sources,
         frames,
         highdicom.seg.SegmentationTypeValues.BINARY,
-        [_describe(number, name) for number, name in enumerate(names, 1)],
+        [describe_segment(number, name) for number, name in enumerate(names, 1)],
         series_instance_uid=highdicom.UID(),
         series_number=SERIES_NUMBER,
         sop_instance_uid=highdicom.UID(),
@@ -138,24 +127,3 @@ def _segmentation(sources: Sequence[Header], frames: np.ndarray, names: Sequence
     for element in identity:
         segmentation.add(element)
     return segmentation
-
-
-def _describe(number: int, name: str) -> Any:
-    import highdicom
-    from pydicom.sr.codedict import codes
-
-    side = re.match(r"(left|right)_", name)
-    structure = STRUCTURES.get(name.removeprefix(side[0] if side else ""))
-    algorithm = highdicom.AlgorithmIdentificationSequence(PROGRAM, codes.DCM.ArtificialIntelligence, __version__)
-    segment = highdicom.seg.SegmentDescription(
-        number,
-        name[:64],
-        segmented_property_category=codes.SCT.AnatomicalStructure if structure else codes.SCT.Tissue,
-        segmented_property_type=getattr(codes.SCT, structure or "Tissue"),
-        algorithm_type=highdicom.seg.SegmentAlgorithmTypeValues.AUTOMATIC,
-        algorithm_identification=algorithm,
-    )
-    if side or name == "lungs":
-        laterality = highdicom.sr.CodedConcept.from_code(getattr(codes.SCT, side[1].title() if side else "Bilateral"))
-        segment.SegmentedPropertyTypeCodeSequence[0].SegmentedPropertyTypeModifierCodeSequence = [laterality]
-    return segment

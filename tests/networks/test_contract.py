@@ -13,7 +13,7 @@ from monai.inferers import sliding_window_inference
 from torch.testing import assert_close
 
 from capsnet_monai import networks
-from capsnet_monai.networks import CapsNet3D, MatVecCapsNet, MatwoCapsNet, SegCaps, SlimUNet, VectorCapsNet
+from capsnet_monai.networks import CapsNet3D, CapsUNet, MatVecCapsNet, MatwoCapsNet, SegCaps, SlimUNet, VectorCapsNet
 from tests.networks.training import fit, slabs
 
 VECTORS = {
@@ -25,7 +25,17 @@ VECTORS = {
 MATRICES = {"layers": [["down", 2, 3, 1], ["same", 3, 3, 3], ["up", 2, 4, 3]], "primary_types": 3}
 # The shipped network's matrices, so that the kernel is compiled for no further size.
 MATWO = {**MATRICES, "pose_shape": [2, 4], "appearance_shape": [2, 4]}
+MIXED = [
+    ["same", 1, 8, 3, 0],
+    ["down", 2, 4, 2, 0],
+    ["down", 2, 4, 3, 3],
+    ["up", 2, 4, 2, 3],
+    ["same", 1, 8, 3, 0],
+    ["up", 1, 16, 2, 0],
+]
 NETWORKS = {
+    "CapsUNet 2D": partial(CapsUNet, 2, layers=MIXED),
+    "CapsUNet 3D": partial(CapsUNet, 3, layers=MIXED),
     "CapsNet3D": partial(CapsNet3D, **VECTORS, balanced=True, detach_coupling=True),
     "SegCaps 2D": partial(SegCaps, 2, **VECTORS),
     "SegCaps 3D": partial(SegCaps, 3, **VECTORS, balanced=True),
@@ -177,5 +187,5 @@ def test_a_saved_script_gives_the_same_scores_and_capsules(network, image):
     scripted = torch.jit.load(io.BytesIO(torch.jit.script(network).save_to_buffer()))
     with torch.no_grad():
         assert relative_error(scripted(image), network(image)) < 1e-5
-        if not isinstance(network, SlimUNet):
+        if not isinstance(network, SlimUNet | CapsUNet):
             assert relative_error(scripted.poses(image), network.poses(image)) < 1e-5

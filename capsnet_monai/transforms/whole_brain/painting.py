@@ -122,10 +122,8 @@ class RandHeadd(Painter):
         ends = np.cumsum([thickness for thickness, _ in layers])
         curve = [(0, fluid)]
         for end, (thickness, grey) in zip(ends, layers, strict=True):
-            curve += [
-                (end - 0.7 * thickness if thickness < 1.5 else end - thickness + 0.45, grey),
-                (end - min(0.45, 0.3 * thickness), grey),
-            ]
+            blend = min(0.45, 0.3 * thickness)
+            curve += [(end - thickness + blend, grey), (end - blend, grey)]
         head = lookup(curve, outside + uniform(0.3, 1.2) * coarse + 0.3 * middle)
         head *= (1 + uniform(0.05, 0.3) * middle + 0.1 * fine).clamp_min(0.2)
         # Venous sinuses, nerves and glands lie against the brain, and may be as grey as its cortex.

@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+import torch
+from monai.data import MetaTensor
+
+from capsnet_monai.transforms import InspectCandidatesd, JudgeMaskd
+from capsnet_monai.transforms.quality import Sign
+from tests.whole_brains import candidates, tiny_model
+
+LIMITS = {"expected_dice": [0.6, None], "noise": [None, 1], "width_mm": [100, 170], "slice_mm": [None, 4]}
+ESTIMATE = {"intercept": -0.1, "confidence": 1.0, "stray_percent": -0.01}
+
+
+def judge(warnings=(), slices=1.0, limits=LIMITS, **metrics):
+    case = {
+        "image": MetaTensor(torch.zeros(1, 1, 1, 1), meta={"warnings": list(warnings)}),
+        "pred": MetaTensor(torch.zeros(1, 1, 1, 1), torch.diag(torch.tensor([1, 1, slices, 1]))),
+        "signs": {name: Sign(value, f"odd {name}") for name, value in metrics.items()},
+        "result": {},
+    }
+    return JudgeMaskd(tiny_model(dice_estimate=ESTIMATE), limits)(case)["result"]
+
+
+def test_confidence_is_the_dice_that_the_probabilities_expect_and_a_missing_structure_counts_as_0():
+    first = np.array([1, 1, 1, 2]).reshape(4, 1, 1)
+    model = tiny_model({"left_a": 1, "right_a": 2, "b": 3})
+    signs = InspectCandidatesd(model)({"pred": candidates(first, 3 - first, 0.8)})["signs"]
+    assert signs["confidence"].value == pytest.approx((2 * 2.4 / (3 + 2.6) + 2 * 0.8 / (1 + 1.4) + 0) / 3)
+    assert signs["asymmetry"].value == pytest.approx((4 - 2) / (4 + 2))  # each size counts one more, so none is 0
+
+
+@pytest.mark.parametrize(("confidence", "expected"), [(0.9, 0.75), (0.1, 0), (2, 1), (np.nan, 0)])
+def test_the_expected_dice_is_the_models_sum_of_metrics_from_0_to_1(confidence, expected):
+    assert judge(confidence=confidence, stray_percent=5)["expected_dice"] == expected
+
+
+def test_noise_and_thick_slices_are_no_reason_while_the_mask_is_good():
+    assert judge(slices=6, confidence=0.9, noise=2) == {
+        "status": "ok",
+        "message": "",
+        "reasons": [],
+        "expected_dice": 0.8,
+    }
+
+
+def test_a_low_expected_dice_gives_its_likeliest_cause_with_advice_and_keeps_all_reasons():
+    result = judge(slices=6, confidence=0.5, noise=2)
+    assert result["status"] == "warning"
+    assert result["message"].startswith("odd noise, and the expected Dice is only 0.40. Use another scan")
+    assert result["reasons"] == ["odd noise", "the slices are 6.0 mm thick", "the network is unsure of the structures"]
+    assert judge(confidence=0.5)["message"].startswith("the network is unsure of the structures, and the expected")
+
+
+def test_a_fault_of_the_header_warns_even_if_the_mask_is_good():
+    assert judge(confidence=0.9, width_mm=200)["message"] == "odd width_mm. Check the scan's header against its source"
+    assert judge(["two affines"], confidence=0.9, width_mm=200)["reasons"] == ["two affines", "odd width_mm"]
+
+
+def test_a_limit_that_the_user_adds_warns_too():
+    assert judge(limits={"asymmetry": [None, 0.1]}, confidence=0.9, asymmetry=0.2)["reasons"] == ["odd asymmetry"]

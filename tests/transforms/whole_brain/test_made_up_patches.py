@@ -1,0 +1,167 @@
+import numpy as np
+import pytest
+import torch
+from monai.data import MetaTensor
+from nibabel.affines import from_matvec
+
+from capsnet_monai.errors import InputError
+from capsnet_monai.geometry.grids import centred_grid, positions
+from capsnet_monai.models.atlas_space import SPANS_MM
+from capsnet_monai.transforms import (
+    MapAnatomyd,
+    RandAcquisitiond,
+    RandBrainPatchd,
+    RandCellsd,
+    RandContrastd,
+    RandHeadd,
+    RandLesionsd,
+    RandWastingd,
+)
+from tests.whole_brains import LABELS, tiny_model
+
+MODEL = tiny_model()
+STILL = {"degrees": 0, "zoom": 0, "shift": 0, "elastic": (0, 0)}
+PARTS = {  # centre, radii and grey
+    "cuneus": ((0, 0, 0), (40, 30, 30), 0.65),
+    "cerebral_white_matter": ((0, 0, 0), (36, 26, 26), 1.0),
+    "lateral_ventricle": ((8, 0, 8), (4, 10, 4), 0.25),
+    "hippocampus": ((20, 0, -10), (6, 12, 5), 0.62),
+    "inferior_lateral_ventricle": ((27, 0, -8), (1.5, 8, 2), 0.3),
+}
+
+
+def toy_brain(sides=("right", "left")):
+    """It lies in the atlas space itself. The left side is a little darker."""
+    affine = centred_grid(np.eye(4), 1.0, (84, 64, 64))
+    places = positions(affine, (84, 64, 64)).movedim(0, -1)
+    image, labels = torch.zeros(84, 64, 64), torch.zeros(84, 64, 64)
+    for part, (centre, radii, grey) in PARTS.items():
+        for sign, side in zip((1, -1), sides, strict=True):
+            scaled = (places * torch.tensor([sign, 1, 1]) - torch.tensor(centre)) / torch.tensor(radii)
+            inside = (scaled.norm(dim=-1) < 1) & (sign * places[..., 0] > 0)
+            image[inside], labels[inside] = grey - 0.01 * (sign < 0), LABELS[f"{side}_{part}"]
+    brain = MetaTensor(torch.zeros(2, 1, 1, 1), torch.from_numpy(from_matvec(np.diag(SPANS_MM.astype(float)))))
+    return {"image": MetaTensor(image[None], affine), "label": MetaTensor(labels[None], affine), "brain": brain}
+
+
+@pytest.fixture(scope="module")
+def case():
+    return MapAnatomyd(MODEL)(toy_brain())
+
+
+def cut(case, seed, **options):
+    """All of the toy's right half for an even seed, and of its left half for an odd one."""
+    transform = RandBrainPatchd(MODEL, (64, 96, 96), **STILL | options).set_random_state(seed)
+    transform._choose_centre = lambda _: np.array([16.5 * (-1) ** seed, 0.5, 0.5])
+    return transform(case)
+
+
+def where(patch, part):
+    return patch["label"] == LABELS[f"right_{part}"]
+
+
+def painted(transform, patch, count=12):
+    return [transform.set_random_state(seed)(patch) for seed in range(count)]
+
+
+@pytest.mark.parametrize(("seed", "white"), [(0, 1.0), (1, 0.99)], ids=["right", "left"])
+def test_a_left_patch_is_mirrored_and_takes_the_right_sides_labels(case, seed, white):
+    patch = cut(case, seed, ageing_prob=0)
+    assert patch["image"][where(patch, "cerebral_white_matter")].median() == pytest.approx(white, abs=1e-4)
+    centre = where(patch, "hippocampus")[0].nonzero().float().mean(0) + torch.tensor(patch["corner"])
+    assert centre.tolist() == pytest.approx([20, 0, -10], abs=0.1)
+
+
+def test_image_and_labels_are_deformed_together(case):
+    transform = RandBrainPatchd(MODEL, (48, 48, 48), ageing_prob=1)
+    for patch in painted(transform, case, 6):
+        white = where(patch, "cerebral_white_matter")
+        assert (patch["image"][white] > 0.8).float().mean() > 0.97
+
+
+def test_ageing_widens_the_ventricles_and_shrinks_the_hippocampi(case):
+    young, aged = cut(case, 0, ageing_prob=0), [cut(case, seed, ageing_prob=1) for seed in range(16)]
+    ventricles, hippocampi = (
+        np.array([float(where(patch, part).sum() / where(young, part).sum()) for patch in aged])
+        for part in ("lateral_ventricle", "hippocampus")
+    )
+    assert ventricles.min() < 1.3 < 2.5 < ventricles.max()
+    assert hippocampi.min() < 0.8 < 1 < hippocampi.max()
+
+
+def test_what_wastes_away_looks_like_fluid_and_loses_its_label(case):
+    patch = cut(case, 0, ageing_prob=1)
+    shares = []
+    for wasted in painted(RandWastingd(MODEL, 1), patch):
+        lost = where(patch, "hippocampus") & ~where(wasted, "hippocampus")
+        shares.append(float(lost.sum() / where(patch, "hippocampus").sum()))
+        assert not lost.any() or wasted["image"][lost].median() < 0.45
+        assert set(wasted["label"][lost].tolist()) <= {0, LABELS["right_inferior_lateral_ventricle"]}
+        assert torch.equal(where(wasted, "cerebral_white_matter"), where(patch, "cerebral_white_matter"))
+    assert min(shares) == 0
+    assert max(shares) > 0.25
+
+
+def test_lesions_darken_white_matter_alone_and_keep_its_label(case):
+    patch = cut(case, 0, ageing_prob=0)
+    for changed in painted(RandLesionsd(MODEL, 1), patch, 3):
+        darker = changed["image"] < patch["image"] - 0.1
+        assert set(patch["label"][darker].tolist()) <= set(MODEL.values_of("cerebral_white_matter"))
+        assert darker.any()
+        assert changed["label"] is patch["label"]
+
+
+def test_contrasts_range_from_crisp_to_flat_and_stay_t1_like(case):
+    patch = cut(case, 0, ageing_prob=0)
+    parts = "lateral_ventricle", "cuneus", "cerebral_white_matter"
+    changed = painted(RandContrastd(MODEL, 1), patch, 20)
+    greys = np.array([[float(one["image"][where(patch, part)].median()) for part in parts] for one in changed])
+    assert (np.diff(greys) > 0).all()
+    assert greys[:, 1].min() < 0.6 < 0.88 < greys[:, 1].max()
+
+
+def test_a_head_surrounds_the_brain_and_leaves_its_tissue_alone(case):
+    patch = cut(case, 0, ageing_prob=0)
+    for head in painted(RandHeadd(MODEL, 1, gadolinium_prob=0.5), patch, 4):
+        assert (head["image"] > 0).sum() > 1.1 * (patch["image"] > 0).sum()
+        assert (head["image"] - patch["image"])[where(patch, "cerebral_white_matter")].abs().mean() < 0.002
+
+
+def test_thick_slices_blur_one_axis_and_keep_the_greys_and_the_stripped_background():
+    image = torch.zeros(1, 48, 48, 48)
+    image[:, 12:36, 12:36, 12:36] = 1
+    transform = RandAcquisitiond(thick_prob=1, bias=0, noise=0, cut_prob=0)
+    for thick in painted(transform, {"image": image, "label": image.byte()}, 6):
+        steps = sorted(float(thick["image"].diff(dim=axis).abs().max()) for axis in (1, 2, 3))
+        assert steps[0] < 0.6 * steps[1]
+        assert thick["image"].sum() == pytest.approx(24**3, rel=0.2)
+        assert thick["image"][:, :2].max() < 1e-6
+
+
+def test_what_lies_beyond_the_field_of_view_has_no_label():
+    ones = torch.ones(1, 16, 16, 16)
+    for cropped in painted(RandAcquisitiond(noise=0, cut_prob=1), {"image": ones, "label": ones.byte()}, 4):
+        assert torch.equal(cropped["image"] > 0, cropped["label"] > 0)
+
+
+def test_cells_lie_in_the_brain_and_come_with_their_labels(case):
+    patch = cut(case, 0, ageing_prob=0)
+    sample = RandCellsd(500).set_random_state(0)(patch)
+    x, y, z = 2 * sample["cells"].T
+    assert len(sample["cells"].unique(dim=0)) == 500
+    assert torch.equal(sample["label"][0, 1::2, 0, 1], patch["label"][0, x + 1, y, z + 1])
+    assert (sample["label"] > 0).float().mean() > 0.8
+    assert (100 * sample["image"][1:, 0, 0, 0]).tolist() == pytest.approx(patch["corner"].tolist())
+
+
+def test_a_model_of_a_few_structures_gets_no_painting_since_its_background_is_brain_too():
+    model, brain = tiny_model({"left_hippocampus": 1, "right_hippocampus": 2}), toy_brain()
+    brain["label"] = sum(value * (brain["label"] == LABELS[name]) for name, value in model.labels.items()).float()
+    patch = RandBrainPatchd(model, (32, 32, 32)).set_random_state(0)(MapAnatomyd(model)(brain))
+    assert (patch["label"] == 2).any()
+    assert RandHeadd(model, 1)(patch)["image"] is patch["image"]
+
+
+def test_labels_with_swapped_sides_are_refused():
+    with pytest.raises(InputError, match="left_cerebral_white_matter does not lie to the left of right_cerebral"):
+        MapAnatomyd(MODEL)(toy_brain(("left", "right")))
