@@ -32,7 +32,7 @@ label-env: .venv-label/installed
 	touch $@
 
 demo: install
-	$(BIN)/capsnet-monai brain demo/icbm152_t1.nii.gz --out out/demo
+	$(BIN)/capsnet-monai whole-brain demo/icbm152_t1.nii.gz --out out/demo
 
 # Bonheur et al.'s experiment: train on each fold and score the other. OVERLAY picks another row of their table.
 JSRT_OUT ?= runs/jsrt$(if $(OVERLAY),_$(OVERLAY))

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from nibabel.affines import from_matvec, voxel_sizes
-from scipy import ndimage
+from scipy import fft, ndimage
 from scipy.spatial.transform import Rotation
 
 
@@ -83,6 +83,63 @@ def inversion(scan, _, random):
     if scan.affine is not None and random.random() < 0.5:
         inverted = np.where(scan.voxels > 0.08 * scan.contrast, inverted.clip(0), 0)
     return replace(scan, voxels=inverted)
+
+
+def thick_slices(scan, voxels, random):
+    """Average so many voxels along one axis of a volume, and interpolate them back."""
+    zoom = np.where(np.arange(3) == random.integers(3), voxels, 1)
+    thick = ndimage.uniform_filter(scan.voxels, zoom)[tuple(slice(None, None, step) for step in zoom)]
+    return replace(scan, voxels=ndimage.affine_transform(thick, 1 / zoom, output_shape=scan.voxels.shape, order=1))
+
+
+def bias(scan, strength, random):
+    return replace(scan, voxels=scan.voxels * np.exp(strength * smooth_field(scan.voxels.shape, 6, random)))
+
+
+def flat_greys(scan, exponent, _):
+    return replace(scan, voxels=scan.voxels.clip(0) ** exponent)
+
+
+def spikes(scan, strength, random):
+    """The stripes that one wrong point in k-space gives."""
+    phase = sum(random.uniform(-0.7, 0.7) * axis for axis in np.indices(scan.voxels.shape, np.float32, sparse=True))
+    return replace(scan, voxels=np.abs(scan.voxels + strength * scan.contrast * np.cos(phase)))
+
+
+def motion(scan, voxels, random):
+    """The head lies elsewhere for each of 24 bands of k-space but the middle one, by this standard deviation."""
+    axis, spectrum = random.integers(3), fft.fftn(scan.voxels)
+    waves = np.meshgrid(*(fft.fftfreq(side).astype(np.float32) for side in spectrum.shape), indexing="ij", sparse=True)
+    bands = np.round(24 * waves[axis]).astype(int)
+    shifts = random.normal(0, voxels, (3, 25)).astype(np.float32)[:, bands] * (bands != 0)
+    phase = sum(shift * wave for shift, wave in zip(shifts, waves, strict=True))
+    return replace(scan, voxels=np.abs(fft.ifftn(spectrum * np.exp(-2j * np.pi * phase))))
+
+
+def voids(scan, share, random):
+    """That share of the volume loses its signal, in blobs, as around metal."""
+    field = smooth_field(scan.voxels.shape, 12, random)
+    return replace(scan, voxels=scan.voxels * (8 * (field - np.quantile(field, share))).clip(0, 1))
+
+
+def shifted_slices(scan, voxels, random):
+    """Each slice is out of place by this standard deviation."""
+    axis = random.integers(3)
+    slices = [
+        np.roll(one, random.normal(0, voxels, 2).round().astype(int), (0, 1)) for one in scan.voxels.swapaxes(0, axis)
+    ]
+    return replace(scan, voxels=np.stack(slices).swapaxes(0, axis))
+
+
+def saturation(scan, share, _):
+    """A window that is too narrow turns that share of the brain white."""
+    return replace(scan, voxels=scan.voxels.clip(None, np.quantile(scan.voxels[scan.mask > 0], 1 - share)))
+
+
+def smooth_field(shape, knots, random):
+    """Noise with a standard deviation near 1, interpolated from so many values along each axis."""
+    coarse = ndimage.zoom(random.standard_normal([knots] * 3, np.float32), 4)
+    return ndimage.zoom(coarse, np.divide(shape, coarse.shape), order=1)
 
 
 STEPS = {

@@ -25,7 +25,7 @@ from capsnet_monai.errors import InputError, find_cause
 from capsnet_monai.models.weights import load_weights
 from capsnet_monai.runs.workflows import load_workflow
 
-VALIDATION_FRACTION = {"brain": 0.15, "chest": 0.12}
+VALIDATION_FRACTION = {"brain": 0.15, "whole-brain": 0.15, "chest": 0.12}
 LEAST_DICE = {"brain": 0.7, "chest": 0.85}
 
 

@@ -19,6 +19,7 @@ LAST_OUTPUTS = {
     "docs/segmenting.md": "results/bundle/icbm152_t1_seg.nii.gz",
     "docs/structures.md": "results/amygdala/icbm152_t1_seg.nii.gz",
     "docs/training.md": "results/case0_seg.png",
+    "docs/whole_brain.md": "results/whole/icbm152_t1_seg.nii.gz",
 }
 # Each training is cut to one step. Installing, and the finder, which needs more steps, are tested elsewhere.
 ONE_STEP = """

@@ -119,9 +119,10 @@ def test_the_command_gives_the_checkouts_mask(installed, cases, task, tmp_path):
 
 
 def test_the_bundles_lie_in_the_environment_and_monai_runs_one_from_there(installed, cases, tmp_path):
-    brain, chest = map(Path, run(installed / "capsnet-monai", "bundles", cwd=tmp_path).stdout.splitlines())
-    assert (brain.name, chest.name) == ("brain_mri_capsnet", "chest_xray_matwo")
-    assert all(root.is_relative_to(installed.parent) for root in (brain, chest))
+    roots = [Path(line) for line in run(installed / "capsnet-monai", "bundles", cwd=tmp_path).stdout.splitlines()]
+    assert [root.name for root in roots] == ["brain_mri_capsnet", "chest_xray_matwo", "whole_brain_capsnet"]
+    assert all(root.is_relative_to(installed.parent) for root in roots)
+    chest = roots[1]
     assert run(installed / "capsnet-monai", "bundles", "chest", cwd=tmp_path).stdout == f"{chest}\n"
     options = "--bundle_root", chest, "--config_file", chest / "configs/inference.json"
     run(installed / "python", "-m", "monai.bundle", "run", *options, "--dataset_dir", cases / "chest", cwd=tmp_path)

@@ -27,8 +27,7 @@ class WholeBrainModel(ModelDescription):
     Args:
         labels: the values run from 1 without a gap.
         limits: of the quality metrics, in the place of the config's.
-        dice_estimate: the factor of each quality metric in ``expected_dice``, and the ``intercept``. Without it, the
-            estimate is the network's ``confidence``, which runs high.
+        dice_estimate: the factor of each quality metric in ``expected_dice``, and the ``intercept``, likewise.
     """
 
     task = "whole-brain"

@@ -18,6 +18,7 @@ from capsnet_monai.networks import squash
 from capsnet_monai.runs.workflows import bundle_root, load_workflow
 from tests.phantoms import tiny_model
 from tests.radiographs import TINY_ARGUMENTS, chest_model, radiograph, save_picture
+from tests.whole_brains import demo_patch
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("warm_start")]
 
@@ -25,7 +26,7 @@ CHECKOUT = Path(__file__).parents[2]
 PAGE = (CHECKOUT / "docs/exporting.md").read_text("utf-8")
 EXPORTING, VERIFYING = re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL)
 TOLERANCE = float(re.search(r"to within ([\d.]+\d)", PAGE)[1])
-TASKS = ["brain", "chest"]
+TASKS = ["brain", "chest", "whole-brain"]
 # None in sys.modules makes an import fail.
 RUNNERS = {
     "ts": """
@@ -85,6 +86,8 @@ def shipped(task, tmp_path_factory):
     parser = load_workflow(task, "inference", {}).parser
     network, prepare = parser.get_parsed_content("network_def"), parser.get_parsed_content("preprocessing")
     load_weights(network, bundle_root(task) / "models/model.pt")
+    if task == "whole-brain":
+        return network, demo_patch()
     if task == "chest":
         path = save_picture(radiograph(0, 300, 200)[0], tmp_path_factory.mktemp("chest") / "a.png")
         return network, prepare({"image": path})["image"].as_tensor()[None]
@@ -110,6 +113,7 @@ def test_onnx_gives_the_networks_scores_at_the_stated_shape(exports, task, shipp
     assert_agrees(exports / f"{task}.onnx", network, [image], tmp_path)
 
 
+@pytest.mark.parametrize("task", ["brain", "chest"])
 def test_other_weights_export_to_onnx_at_another_size_and_for_any_batch(task, tmp_path):
     model, shape = tiny_model(), (1, 9, 6, 5)
     if task == "chest":

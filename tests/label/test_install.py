@@ -45,7 +45,7 @@ def write_model(model, folder):
     return folder / "model.pt"
 
 
-def test_both_bundles_are_copied_and_each_gets_a_private_server(app, capsys):
+def test_all_bundles_are_copied_and_each_gets_a_private_server(app, capsys):
     assert command("label-app", app) == 0
     lines = [line for line in capsys.readouterr().out.splitlines() if "start_server" in line]
     for task, line in zip(TASKS, lines, strict=True):
@@ -83,7 +83,9 @@ def test_running_again_changes_nothing_and_an_edited_config_is_kept_aside(app, t
 
 
 @pytest.mark.parametrize(
-    ("task", "model"), [("brain", tiny_model()), ("chest", chest_model({"rib": 1}, image_size=32))], ids=TASKS
+    ("task", "model"),
+    [("brain", tiny_model()), ("chest", chest_model({"rib": 1}, image_size=32))],
+    ids=["brain", "chest"],
 )
 def test_own_weights_rewrite_the_configs_and_restoring_undoes_it(app, tmp_path, task, model):
     assert command("label-app", app, "--task", task) == 0

@@ -41,10 +41,10 @@ class AlignToAtlasd(MapTransform, InvertibleTransform):
         affine = centred_grid(atlas_to_world(case["brain"]), 1.0, SHAPE)
         for key, mode in self.key_iterator(case, self.mode):
             source = case[key]
-            placed = source.as_tensor(), source.affine.numpy()
-            # Much finer voxels are averaged, or their noise would pass undiminished.
-            voxels = resample(*(placed if mode == "nearest" else shrink(*placed, 1.0)), affine, SHAPE, mode)
-            case[key] = with_voxels(source, voxels, affine)
+            voxels, to_world = source.as_tensor(), source.affine.numpy()
+            if mode != "nearest":  # much finer voxels are averaged, or their noise would pass undiminished
+                voxels, to_world = shrink(voxels, to_world, 1.0)
+            case[key] = with_voxels(source, resample(voxels, to_world, affine, SHAPE, mode), affine)
             self.push_transform(case[key], orig_size=source.shape[1:], extra_info={"affine": source.affine.tolist()})
         return case
 

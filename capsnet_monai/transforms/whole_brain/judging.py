@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from monai.transforms import Transform
 
-from capsnet_monai.models.quality import Limits
+from capsnet_monai.models.quality import Limits, check_factors
 from capsnet_monai.models.whole_brain import WholeBrainModel
 from capsnet_monai.transforms.quality import Sign, beyond_limits, with_signs
 from capsnet_monai.transforms.whole_brain.measuring import expected_sizes
@@ -66,10 +66,12 @@ class JudgeMaskd(Transform):
 
     Args:
         limits: of the quality metrics, among them ``expected_dice``; see :mod:`capsnet_monai.transforms.quality`.
+        dice_estimate: the factor of each quality metric in ``expected_dice``, and the ``intercept``.
     """
 
-    def __init__(self, model: WholeBrainModel, limits: Limits) -> None:
-        self.terms, self.limits = model.dice_estimate or {"confidence": 1.0}, limits
+    def __init__(self, limits: Limits, dice_estimate: Mapping[str, float]) -> None:
+        check_factors("dice_estimate", dice_estimate)
+        self.limits, self.terms = limits, dice_estimate
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         metrics = {"intercept": 1.0} | {name: sign.value for name, sign in data["signs"].items()}

@@ -4,7 +4,6 @@ from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
-import torch
 from monai.data import MetaTensor
 from monai.transforms import Transform
 from scipy import ndimage
@@ -29,7 +28,7 @@ class MeasureProbabilitiesd(Transform):
         self.model = model
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
-        sizes = expected_sizes(data["pred"], len(self.model.labels)) * voxel_mm3(data["image"])
+        sizes = expected_sizes(data["pred"].numpy(), len(self.model.labels)) * voxel_mm3(data["image"])
         volumes = {name: round(float(sizes[value]), 1) for name, value in self.model.labels.items()}
         volumes |= {part: round(sum(volumes[name] for name in names), 1) for part, names in self.model.sums.items()}
         measured: dict[str, float | None] = {f"{name}_mm3": volume for name, volume in volumes.items()}
@@ -37,10 +36,10 @@ class MeasureProbabilitiesd(Transform):
         return {**data, "result": {**data.get("result", {}), **measured}}
 
 
-def expected_sizes(candidates: torch.Tensor, count: int) -> np.ndarray:
-    """In voxels, for the background and each label. With one candidate, it counts only where a label leads."""
+def expected_sizes(candidates: np.ndarray, count: int) -> np.ndarray:
+    """The sum of each label's probabilities, indexed by the label. The background's is left at 0."""
     sizes = np.zeros(count + 1)
-    for labels, probabilities in zip(*np.split(np.asarray(candidates), 2), strict=True):
+    for labels, probabilities in zip(*np.split(candidates, 2), strict=True):
         some = labels > 0
         sizes += np.bincount(labels[some].astype(int), probabilities[some], count + 1)
     return sizes

@@ -26,7 +26,7 @@ class Painter(RandomizableTransform):
         self.randomize(None)
         return {**data, **self.paint(data)} if self._do_transform and "outside" in data else dict(data)
 
-    def paint(self, patch: Mapping[Hashable, Any]) -> dict[str, Any]:
+    def paint(self, patch: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         raise NotImplementedError
 
     def noise(self, patch: Mapping[Hashable, Any], scale: float) -> Tensor:
@@ -39,7 +39,7 @@ class Painter(RandomizableTransform):
 class RandWastingd(Painter):
     """In an aged patch, turn a rim of the cortex and the hippocampus to fluid, in the image and in the labels."""
 
-    def paint(self, patch: Mapping[Hashable, Any]) -> dict[str, Any]:
+    def paint(self, patch: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         if not patch["age"]:
             return {}
         values, age, depth = self.model.values_of, patch["age"], patch["depth"]
@@ -65,7 +65,7 @@ class RandWastingd(Painter):
 class RandLesionsd(Painter):
     """Darken blobs of the white matter, as multiple sclerosis and small vessel disease do. They keep its label."""
 
-    def paint(self, patch: Mapping[Hashable, Any]) -> dict[str, Any]:
+    def paint(self, patch: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         deep_white = ((blur(self.where(patch, "cerebral_white_matter"), 1.2) - 0.6) * 4).clamp(0, 1)
         by_ventricle = (8 * blur(self.where(patch, "lateral_ventricle"), 4)).clamp_max(1)
         field = self.noise(patch, self.R.uniform(5, 14)) + self.R.uniform(0, 2) * by_ventricle
@@ -76,7 +76,7 @@ class RandLesionsd(Painter):
 class RandContrastd(Painter):
     """Give fluid and grey matter other greys, from a crisp MPRAGE's to a flat spin echo's, and vary the deep nuclei."""
 
-    def paint(self, patch: Mapping[Hashable, Any]) -> dict[str, Any]:
+    def paint(self, patch: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         values = self.model.values_of
         nuclei = [
             (values("thalamus"), self.R.normal(0.05, 0.06)),
@@ -106,7 +106,7 @@ class RandHeadd(Painter):
         super().__init__(model, prob)
         self.gadolinium_prob = gadolinium_prob
 
-    def paint(self, patch: Mapping[Hashable, Any]) -> dict[str, Any]:
+    def paint(self, patch: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         uniform, fluid, outside = self.R.uniform, patch.get("fluid", FLUID), patch["outside"]
         enhanced = self.R.random() < self.gadolinium_prob
         coarse, middle, fine = (self.noise(patch, scale) for scale in (25, 8, 3.5))

@@ -59,14 +59,14 @@ class RandBrainPatchd(RandomizableTransform):
         mirror = centre[0] < 0
         corner = np.array([abs(centre[0]), *centre[1:]]) - self.size / 2
         corner = corner.clip(LOWEST, np.maximum(LOWEST, HIGHEST - self.size))
-        places = self._deformed(corner, mirror)
+        places, shape = self._deformed(corner, mirror), self.size.tolist()
         patch: dict[Hashable, Any] = {"corner": corner, "age": 0.0}
         if "flows" in data:
             if self.R.random() < self.ageing_prob:
                 patch["age"] = self.R.random()
                 places = self._aged(places, data["flows"], patch["age"])
-            patch["outside"] = stretch(_sample(data["outside"], _on_fields(places, data["outside"])), self.size)
-        grid = stretch(_to_unit_cube(places, data["to_voxels"].numpy(), data["image"].shape[1:]), self.size)
+            patch["outside"] = stretch(_sample(data["outside"], _on_fields(places, data["outside"])), shape)
+        grid = stretch(_to_unit_cube(places, data["to_voxels"].numpy(), data["image"].shape[1:]), shape)
         grid = grid.movedim(0, -1).contiguous().movedim(-1, 0)
         patch["image"] = _sample(data["image"], grid)
         wanted = ["label"]

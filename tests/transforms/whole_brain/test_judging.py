@@ -18,7 +18,7 @@ def judge(warnings=(), slices=1.0, limits=LIMITS, **metrics):
         "signs": {name: Sign(value, f"odd {name}") for name, value in metrics.items()},
         "result": {},
     }
-    return JudgeMaskd(tiny_model(dice_estimate=ESTIMATE), limits)(case)["result"]
+    return JudgeMaskd(limits, ESTIMATE)(case)["result"]
 
 
 def test_confidence_is_the_dice_that_the_probabilities_expect_and_a_missing_structure_counts_as_0():

@@ -1,0 +1,68 @@
+"""The committed weights on real data.
+
+Each bound on a test section lies at least half a point of Dice from the model card's figure. A closer one would choose
+among retrained weights by their test scores.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from benchmarks.volumes import HIPPOCAMPI, labelled_mm3, measure, measured_mm3, paint_rim
+from capsnet_monai.data import find_labelled_cases
+from capsnet_monai.models.atlas import ATLAS
+from tests.phantoms import command, count_flagged, dice, read_means, read_rows, voxels
+
+pytestmark = pytest.mark.slow
+
+
+def mean_dice(first, second):
+    return np.mean([dice(first == structure.value, second == structure.value) for structure in ATLAS.values()])
+
+
+def test_accuracy_on_the_miccai_2012_test_scans(real_data, tmp_path):
+    data = real_data / "brain/miccai2012/dataset.json"
+    assert command("evaluate", "whole-brain", "--data", data, "--out", tmp_path) == 0
+    means = read_means(tmp_path)
+    assert means["all_structures", "dice"] >= 0.74
+    assert means["not_cortex", "dice"] >= 0.82
+    assert np.mean([means[name, "dice"] for name in HIPPOCAMPI]) >= 0.845
+    assert np.mean([means[f"{side}_thalamus", "dice"] for side in ("left", "right")]) >= 0.9
+    assert count_flagged(tmp_path) <= 1
+    assert {row["intracranial_mm3"] for row in read_rows(tmp_path / "measurements.csv")} == {""}
+
+
+def test_accuracy_on_whole_heads_from_another_scanner(real_data, tmp_path):
+    data = real_data / "brain/ixi_2mm/dataset.json"
+    assert command("evaluate", "whole-brain", "--data", data, "--out", tmp_path) == 0
+    assert read_means(tmp_path)["all_structures", "dice"] >= 0.7
+    assert count_flagged(tmp_path) <= 1
+    measured = [float(row["intracranial_mm3"]) for row in read_rows(tmp_path / "measurements.csv")]
+    labelled = [labelled_mm3(case) for case in find_labelled_cases(data, "whole-brain", "test")]
+    assert np.abs(np.divide(measured, labelled) - 1).mean() <= 0.025
+
+
+def test_a_rim_of_the_hippocampi_that_is_painted_as_fluid_is_measured_as_lost(real_data, tmp_path):
+    cases = find_labelled_cases(real_data / "brain/miccai2012/dataset.json", "whole-brain", "training")
+    [case] = [case for case in cases if Path(case["image"]).name == "1001.nii.gz"]  # a validation case
+    painted = paint_rim(case, "upper", tmp_path / "wasted.nii")
+    intact, wasted = (
+        measured_mm3(row, HIPPOCAMPI) for row in measure([case["image"], tmp_path / "wasted.nii"], tmp_path)
+    )
+    assert 1 - wasted / intact == pytest.approx(painted, rel=0.25)
+
+
+def test_gadolinium_changes_the_mask_little_and_other_contrasts_get_a_warning(real_data, tmp_path):
+    folder = real_data / "brain/contrasts/registered"
+    rows = measure([folder / f"{name}.nii.gz" for name in ("T1", "T1c", "T2", "FLAIR")], tmp_path)
+    assert [row["status"] for row in rows] == ["ok", "ok", "warning", "warning"]
+    assert mean_dice(voxels(tmp_path / "T1_seg.nii.gz"), voxels(tmp_path / "T1c_seg.nii.gz")) >= 0.8
+
+
+def test_thick_slices_and_a_strong_bias_field_get_no_warning(real_data, tmp_path):
+    names = "clinical/person1_visit1_T1", "coil_even_T1", "coil_biased_T1"
+    rows = measure([real_data / f"brain/contrasts/{name}.nii.gz" for name in names], tmp_path)
+    assert [row["status"] for row in rows] == ["ok"] * 3
+    assert all(1 < measured_mm3(row, ["cortex"]) / measured_mm3(row, ["white_matter"]) < 1.6 for row in rows)
+    assert measured_mm3(rows[2], ["cortex"]) == pytest.approx(measured_mm3(rows[1], ["cortex"]), rel=0.05)
