@@ -100,6 +100,12 @@ def flat_greys(scan, exponent, _):
     return replace(scan, voxels=scan.voxels.clip(0) ** exponent)
 
 
+def dark_white_matter(scan, share, _):
+    """The brightest tissue loses that share of its signal, until the white matter is darker than the grey."""
+    grey, white = np.percentile(scan.voxels[scan.mask > 0], [40, 85])
+    return replace(scan, voxels=scan.voxels * np.interp(scan.voxels, [grey, white], [1, 1 - share]))
+
+
 def spikes(scan, strength, random):
     """The stripes that one wrong point in k-space gives."""
     phase = sum(random.uniform(-0.7, 0.7) * axis for axis in np.indices(scan.voxels.shape, np.float32, sparse=True))

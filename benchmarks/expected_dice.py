@@ -31,6 +31,7 @@ FITTED_ON = {
     corruptions.thick_slices: (3, 5, 8, 14),
     corruptions.bias: (0.15, 0.3, 0.6, 1),
     corruptions.flat_greys: (0.5, 0.2, 0.05),
+    corruptions.dark_white_matter: (0.25, 0.33, 0.4, 0.5),
 }
 CHECKED_ON = {
     corruptions.ghosts: (0.3, 0.55, 0.8),

@@ -27,7 +27,7 @@ class RandAcquisitiond(RandomizableTransform):
         self,
         thick_prob: float = 0.25,
         coarse_prob: float = 0.2,
-        bias: float = 0.12,
+        bias: float = 0.18,
         noise: float = 0.08,
         cut_prob: float = 0.03,
     ) -> None:

@@ -100,15 +100,18 @@ class RandHeadd(Painter):
 
     Args:
         gadolinium_prob: among these, how often the dura, the vessels and the choroid plexus are bright.
+        loose_prob: among these, how often the mask is so loose that it leaves all of the scalp.
     """
 
-    def __init__(self, model: WholeBrainModel, prob: float, gadolinium_prob: float = 0.25) -> None:
+    def __init__(
+        self, model: WholeBrainModel, prob: float, gadolinium_prob: float = 0.25, loose_prob: float = 0.3
+    ) -> None:
         super().__init__(model, prob)
-        self.gadolinium_prob = gadolinium_prob
+        self.gadolinium_prob, self.loose_prob = gadolinium_prob, loose_prob
 
     def paint(self, patch: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         uniform, fluid, outside = self.R.uniform, patch.get("fluid", FLUID), patch["outside"]
-        enhanced = self.R.random() < self.gadolinium_prob
+        enhanced, loose = self.R.random(2) < [self.gadolinium_prob, self.loose_prob]
         coarse, middle, fine = (self.noise(patch, scale) for scale in (25, 8, 3.5))
         bone = uniform(0.03, 0.25)
         layers = [
@@ -117,7 +120,9 @@ class RandHeadd(Painter):
             (uniform(0.8, 3), bone),
             (uniform(1, 4), uniform(0.15, 1.3)),  # marrow
             (uniform(0.8, 2), bone),
-            (20, uniform(0.6, 2)),  # muscle or fat
+            (uniform(2, 7) if loose else 20, uniform(0.6, 2.4 if loose else 2)),  # muscle or fat
+            (uniform(1.5, 5), uniform(0.5, 1.5)),  # skin
+            (20, 0.03),
         ]
         ends = np.cumsum([thickness for thickness, _ in layers])
         curve = [(0, fluid)]
@@ -137,7 +142,8 @@ class RandHeadd(Painter):
         image = torch.lerp(image, head, free * torch.maximum((outside + 0.5).clamp(0, 1), patch["image"] < 0.02))
         if enhanced or self.R.random() < 0.2:
             image = self._with_vessels(patch, image, near_brain, middle, enhanced)
-        kept = (uniform(2, 9) + 2.5 * self.noise(patch, 25).clamp_min(-0.6) - outside) / uniform(1, 3)
+        margin = (uniform(8, 20) if loose else uniform(2, 9)) + 2.5 * self.noise(patch, 25).clamp_min(-0.6)
+        kept = (margin - outside) / uniform(1, 3)
         return {"image": image * torch.maximum(kept.clamp(0, 1), 1 - free)}
 
     def _with_vessels(

@@ -41,8 +41,8 @@ class RandBrainPatchd(RandomizableTransform):
         size: Sequence[int] = (64, 64, 64),
         deep_share: float = 0.1,
         degrees: float = 4.0,
-        zoom: float = 0.04,
-        shift: float = 1.5,
+        zoom: float = 0.05,
+        shift: float = 2.0,
         elastic: Sequence[float] = (1.8, 0.7),
         ageing_prob: float = 0.6,
     ) -> None:
