@@ -43,7 +43,7 @@ class RandWastingd(Painter):
         if not patch["age"]:
             return {}
         values, age, depth = self.model.values_of, patch["age"], patch["depth"]
-        hippocampal = max(0, self.R.uniform(-0.6, 1.5))
+        hippocampal = max(0, self.R.uniform(-0.7, 1.3))
         widths = [
             (values("cortex"), age * self.R.uniform(0, 1.1)),
             (values("cerebellar_cortex"), age * self.R.uniform(0, 0.8)),
@@ -56,7 +56,7 @@ class RandWastingd(Painter):
         # What was stretched from a thin layer of fluid is too bright.
         fluid = (patch["label"] == 0) * (depth < 0.5) + self.where(patch, "ventricle")
         lost = torch.maximum(lost, fluid * min(0.8, age * self.R.uniform(0.5, 1.5)))
-        grey = FLUID * self.R.uniform(0.7, 1.1) + 0.03 * white_noise(self.R, depth.shape)
+        grey = FLUID * self.R.uniform(0.7, 1.5) + 0.03 * white_noise(self.R, depth.shape)
         image = torch.minimum(patch["image"], torch.lerp(patch["image"], grey, lost))
         gone = (depth - width < 0.5) & (width > 0.15)
         return {"image": image, "label": torch.where(gone, patch["vacated"], patch["label"])}
