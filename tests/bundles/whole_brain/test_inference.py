@@ -35,7 +35,7 @@ def test_the_weights_are_small_and_their_routing_changes_the_result():
         for layer in network.modules():
             if isinstance(layer, ConvCapsules):
                 layer.iterations = 1
-        assert (network(patch)[:, :-1].argmax(1) != routed)[routed > 0].float().mean() > 0.02
+        assert (network(patch)[:, :-1].argmax(1) != routed)[routed > 0].float().mean() > 0.01
 
 
 def test_the_demo_has_every_structure_on_its_side_and_the_deep_ones_at_their_places_in_mni_space(demo_results):

@@ -95,7 +95,7 @@ def test_what_wastes_away_looks_like_fluid_and_loses_its_label(case):
     for wasted in painted(RandWastingd(MODEL, 1), patch):
         lost = where(patch, "hippocampus") & ~where(wasted, "hippocampus")
         shares.append(float(lost.sum() / where(patch, "hippocampus").sum()))
-        assert not lost.any() or wasted["image"][lost].median() < 0.45
+        assert not lost.any() or (wasted["image"] / patch["image"])[lost].median() < 0.85
         assert set(wasted["label"][lost].tolist()) <= {0, LABELS["right_inferior_lateral_ventricle"]}
         assert torch.equal(where(wasted, "cerebral_white_matter"), where(patch, "cerebral_white_matter"))
     assert min(shares) == 0
