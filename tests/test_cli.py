@@ -60,7 +60,8 @@ def test_labels_may_be_a_table_with_spaces():
 def test_bundles_prints_the_folder_of_each_bundle_or_of_one(capsys):
     assert command("bundles") == command("bundles", "chest") == 0
     folders = list(map(Path, capsys.readouterr().out.splitlines()))
-    assert [folder.name for folder in folders] == ["brain_mri_capsnet", "chest_xray_matwo", "chest_xray_matwo"]
+    names = [folder.name for folder in folders]
+    assert names == ["brain_mri_capsnet", "chest_xray_matwo", "whole_brain_capsnet", "chest_xray_matwo"]
     assert all(folder.is_absolute() and (folder / "models/model.pt").is_file() for folder in folders)
 
 

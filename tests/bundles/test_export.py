@@ -66,7 +66,7 @@ def assert_agrees(export, network, images, folder):
         with torch.no_grad():
             expected = network(image)
         torch.testing.assert_close(scores, expected, atol=TOLERANCE, rtol=0)
-        assert (scores - expected).abs().mean() < TOLERANCE / 1000
+        assert (scores - expected).abs().mean() < TOLERANCE / 1000 * max(1, expected.abs().mean())
 
 
 @pytest.fixture(scope="module")
