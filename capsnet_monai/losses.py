@@ -249,10 +249,10 @@ class SidedDiceCELoss(_Loss):
         labels = labels.flatten().long()
         classes, sides = self.classes.to(labels.device)[labels], self.sides.to(labels.device)[labels]
         of_classes, of_left = logits.movedim(1, -1).flatten(0, -2).split([logits.shape[1] - 1, 1], 1)
-        probabilities = of_classes.softmax(1)
-        right = probabilities.gather(1, classes[:, None])[:, 0]
+        logs = of_classes.log_softmax(1)
+        probabilities, log_right = logs.exp(), logs.gather(1, classes[:, None])[:, 0]
         sizes = torch.bincount(classes, minlength=probabilities.shape[1])
-        overlaps = right.new_zeros(len(sizes)).index_add(0, classes, right)
+        overlaps = logs.new_zeros(len(sizes)).index_add(0, classes, log_right.exp())
         dice = (2 * overlaps + self.smooth) / (probabilities.sum(0) + sizes + self.smooth)
         side = F.binary_cross_entropy_with_logits(of_left[:, 0], sides.clamp_min(0), weight=(sides >= 0).float())
-        return -(right + 1e-12).log().mean() + self.dice_weight * (1 - dice[sizes > 0].mean()) + side
+        return -log_right.mean() + self.dice_weight * (1 - dice[sizes > 0].mean()) + side

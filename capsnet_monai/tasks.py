@@ -122,7 +122,7 @@ WHOLE_BRAIN = replace(
         Switch("--freesurfer-ids", "write the values of FreeSurfer's aseg, with the cortex merged", default=False),
         N4,
     ),
-    label_presets=("neuromorphometrics",),
+    label_presets=("neuromorphometrics", "monai-label"),
 )
 
 CHEST = Task(

@@ -38,7 +38,7 @@ def require_classes(cases: Sequence[Case], file_values: Mapping[str, int], task:
     )
     # Files that number many structures from 1 have all of a preset's values by chance.
     if seen - {0} == set(range(1, len(file_values) + 1)):
-        fitting = []
+        fitting = [preset for preset in fitting if seen - {0} == {*PRESETS[preset].values()}]
     if 0 < len(missing) <= most_missing * len(file_values):
         logger.warning("no label file has %s, which are left out", listing)
     elif missing:

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Mapping
 
 from capsnet_monai.errors import InputError
-from capsnet_monai.models.atlas import ATLAS
+from capsnet_monai.models.atlas import ATLAS, numbered_structures
 
 NEW_STRUCTURES = "Other structures need an overlay that sets labels, which capsnet-monai boxes writes for the brain"
 PRESETS = {
@@ -22,6 +22,7 @@ PRESETS = {
         "left_hippocampus": 48,
         "right_hippocampus": 47,
     },
+    "monai-label": numbered_structures(),
 }
 
 logger = logging.getLogger(__name__)

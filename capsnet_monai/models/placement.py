@@ -49,6 +49,10 @@ def find_twins(names: Sequence[str]) -> dict[str, str]:
     }
 
 
+def names_a_side(name: str) -> bool:
+    return not {*SIDES, *SIDES.values()}.isdisjoint(re.split(r"[_.-]", name.lower()))
+
+
 def _around(corners: Sequence[np.ndarray], margin: float, spacing: float) -> tuple[list[float], list[float]]:
     points = np.concatenate(corners).reshape(-1, 3) / spacing
     low, high = points.min(0), points.max(0)

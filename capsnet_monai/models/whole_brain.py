@@ -9,7 +9,7 @@ import numpy as np
 from capsnet_monai.errors import InputError
 from capsnet_monai.models.atlas import ATLAS, sums_of_structures
 from capsnet_monai.models.description import ModelDescription
-from capsnet_monai.models.placement import find_twins
+from capsnet_monai.models.placement import find_twins, names_a_side
 from capsnet_monai.models.quality import Limits, check_factors, check_limits
 from capsnet_monai.networks import CapsUNet
 
@@ -49,6 +49,9 @@ class WholeBrainModel(ModelDescription):
         if sorted(self.labels.values()) != list(range(1, len(self.labels) + 1)):
             raise InputError(f"the labels' values must run from 1 to {len(self.labels)}; set label_preset for a file's")
         self.twins = find_twins(list(self.labels))
+        paired = {*self.twins, *self.twins.values()}
+        if lone := [name for name in self.labels if names_a_side(name) and name not in paired]:
+            raise InputError(f"the network labels both halves alike, so {lone[0]} needs its twin on the other side")
         if taken := self.labels.keys() & {"intracranial", *self.sums}:
             raise InputError(f"no structure can be named {' or '.join(sorted(taken))}, since that is another column")
         arguments = self.architecture["arguments"]

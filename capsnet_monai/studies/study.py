@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from capsnet_monai.data import find_labelled_cases
+from capsnet_monai.data.presets import PRESETS
 from capsnet_monai.errors import InputError, find_cause, one_line
 from capsnet_monai.reporting.tables import write_table
 from capsnet_monai.studies.comparing import compare, curve_names
@@ -42,7 +43,8 @@ def run_study(
     tasks: dict[str, dict[str, Any]] = {}
     for name, record in TASKS.items():
         tasks[name] = {"dataset_dir": data.pop(f"{name.replace('-', '_')}_data", None), "device": device}
-        tasks[name] |= {"label_preset": label_preset} if record.label_presets else {}
+        is_for_another = isinstance(label_preset, str) and label_preset in PRESETS.keys() - record.label_presets
+        tasks[name] |= {"label_preset": label_preset} if record.label_presets and not is_for_another else {}
         tasks[name] |= {"training_fold": training_fold} if record.folds else {}
     if data:
         raise TypeError(f"run_study() got an unexpected keyword argument {next(iter(data))!r}")

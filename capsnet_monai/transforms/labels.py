@@ -15,6 +15,9 @@ from torch import Tensor
 from capsnet_monai.geometry.grids import occupied
 from capsnet_monai.models import ModelDescription
 
+# The search takes tens of bytes for each voxel.
+RELABELLED_AT_ONCE = 100_000
+
 
 class MapLabelsd(MapTransform):
     """Give each structure the model's value for it, and make everything else background.
@@ -81,9 +84,12 @@ class ScoresToLabelsd(MapTransform):
 def relabel(labels: Tensor, new_values: Mapping[int, int]) -> Tensor:
     """Replace each listed value by its new one, and all others by 0."""
     old, new = torch.tensor(sorted(new_values.items()) or [(0, 0)], device=labels.device).T.contiguous()
-    exact = labels.double().contiguous()
-    place = torch.bucketize(exact, old.double(), out_int32=True).clamp_max_(len(old) - 1)
-    return new.to(labels.dtype)[place] * (old.double()[place] == exact)
+    result = labels.clone(memory_format=torch.contiguous_format)
+    for part in result.view(-1).split(RELABELLED_AT_ONCE):
+        exact = part.double()
+        place = torch.bucketize(exact, old.double()).clamp_max_(len(old) - 1)
+        part.copy_(new[place] * (old[place] == exact))
+    return result
 
 
 def in_file_values(mask: MetaTensor, values: Mapping[int, int], left_values: Mapping[int, int] | None = None) -> Tensor:
@@ -93,7 +99,8 @@ def in_file_values(mask: MetaTensor, values: Mapping[int, int], left_values: Map
         left_values: those on the left of the brain's midline, if a structure that crosses it has two.
     """
     voxels = mask.as_tensor()
-    result, box = torch.from_numpy(np.zeros(voxels.shape, np.uint8)), occupied(voxels.numpy())
+    result = torch.from_numpy(np.zeros(voxels.shape, np.uint8, order="F"))  # NIfTI's order
+    box = occupied(voxels.numpy())
     result[box] = relabel(voxels[box].to(torch.uint8), values)
     for label, value in (left_values or {}).items():
         if value != values[label]:

@@ -1,8 +1,12 @@
+import nibabel
+import numpy as np
 import pytest
 
 from capsnet_monai.data import find_labelled_cases, label_values, require_classes
+from capsnet_monai.data.presets import atlas_values
 from capsnet_monai.errors import InputError
-from tests.phantoms import LABELS, write_folder
+from capsnet_monai.models.atlas import numbered_structures
+from tests.phantoms import LABELS, save, write_folder
 
 
 def test_the_wrong_preset_is_refused_and_the_right_one_named(tmp_path):
@@ -18,3 +22,12 @@ def test_a_value_that_means_another_structure_in_the_files_preset_is_refused(tmp
     require_classes(cases, {"left_hippocampus": 48, "a_structure_of_my_own": 4}, "brain")
     with pytest.raises(InputError, match="neuromorphometrics, in which left_hippocampus is 48, not 4"):
         require_classes(cases, {"left_hippocampus": 4}, "brain")
+
+
+def test_a_whole_brain_that_monai_label_saved_has_its_preset_named(tmp_path):
+    labels = numbered_structures()
+    numbers = nibabel.Nifti1Image(np.arange(133, dtype=np.uint8).reshape(7, 19, 1).repeat(2, 2), np.eye(4))
+    cases = [{"label": str(save(numbers, tmp_path / "label.nii"))}]
+    require_classes(cases, atlas_values(labels, "monai-label"), "whole-brain")
+    with pytest.raises(InputError, match="fit the preset monai-label"):
+        require_classes(cases, atlas_values(labels), "whole-brain")

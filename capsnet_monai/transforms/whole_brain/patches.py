@@ -20,6 +20,8 @@ from capsnet_monai.transforms.whole_brain.fields import smooth_noise, stretch
 # The corners of the box that holds the right half of nearly every brain, in the atlas's mm.
 LOWEST, HIGHEST = np.array([-OVERLAP_MM, -88, -76]), np.array([76, 98, 72])
 FLOW_STEPS = 6
+# Of the patches for a model of a few structures, which must also learn where they are not.
+ANYWHERE_SHARE = 0.35
 
 
 class RandBrainPatchd(RandomizableTransform):
@@ -49,6 +51,7 @@ class RandBrainPatchd(RandomizableTransform):
         super().__init__()
         self.size, self.deep_share, self.ageing_prob = np.array(size), deep_share, ageing_prob
         self.degrees, self.zoom, self.shift, self.elastic = degrees, zoom, shift, elastic
+        self.covers_brain = model.covers_brain
         self.deep = np.array(model.values_of("grey_matter", "ventricle"), int) - 1
         self.in_mirror = torch.arange(len(model.labels) + 1, dtype=torch.uint8)
         pairs = torch.from_numpy(model.class_labels)
@@ -78,6 +81,8 @@ class RandBrainPatchd(RandomizableTransform):
         return patch
 
     def _choose_centre(self, landmarks: np.ndarray) -> np.ndarray:
+        if not self.covers_brain and self.R.random() < ANYWHERE_SHARE:
+            return np.asarray(self.R.uniform([-HIGHEST[0], *LOWEST[1:]], HIGHEST))
         present = np.flatnonzero(np.isfinite(landmarks[:, 0, 0]))
         deep = np.intersect1d(present, self.deep)
         places = landmarks[self.R.choice(deep if deep.size and self.R.random() < self.deep_share else present)]

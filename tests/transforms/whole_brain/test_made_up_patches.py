@@ -165,3 +165,11 @@ def test_a_model_of_a_few_structures_gets_no_painting_since_its_background_is_br
 def test_labels_with_swapped_sides_are_refused():
     with pytest.raises(InputError, match="left_cerebral_white_matter does not lie to the left of right_cerebral"):
         MapAnatomyd(MODEL)(toy_brain(("left", "right")))
+
+
+def test_a_model_of_a_few_structures_also_gets_patches_from_elsewhere():
+    model = tiny_model({"left_nucleus": 1, "right_nucleus": 2})
+    brain = toy_brain()
+    brain["label"] = (brain["label"] == LABELS["left_hippocampus"]) + 2.0 * where(brain, "hippocampus")
+    few, transform = MapAnatomyd(model)(brain), RandBrainPatchd(model, (32, 32, 32), **STILL).set_random_state(0)
+    assert 0.2 < np.mean([not transform(few)["label"].any() for _ in range(60)]) < 0.5
