@@ -13,7 +13,7 @@ from pathlib import Path
 
 from benchmarks.measuring import print_heading, print_row
 
-FURTHER = {"brain": 10, "chest": 100}
+FURTHER = {"whole-brain": 10, "brain": 10, "chest": 100}
 
 
 def run_python(*arguments: object) -> tuple[float, float]:

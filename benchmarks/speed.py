@@ -14,11 +14,13 @@ if __name__ == "__main__":
     parser.add_argument("--brain", metavar="FILE", type=Path, default=demo, help="NIfTI or MGZ (default: the demo's)")
     parser.add_argument("--chest", metavar="FILE", type=Path, help="a PNG; without it, that pipeline is left out")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--tasks", nargs="+", metavar="TASK", help="only these pipelines")
     parser.add_argument("--device", default="cpu", help="for the networks")
     parser.add_argument("--bfloat16", action="store_true", help="run the networks under autocast")
     parser.add_argument("--usual-size", action="store_true", help="leave out the networks at ten times the size")
     options = parser.parse_args()
-    inputs = {task: path for task in ("brain", "chest") if (path := getattr(options, task))}
+    files = {"whole-brain": options.brain, "brain": options.brain, "chest": options.chest}
+    inputs = {task: path for task, path in files.items() if path and task in (options.tasks or files)}
     with TemporaryDirectory() as name:
         if "commands" in options.parts:  # before the imports below make this process large
             print_commands(inputs, Path(name))

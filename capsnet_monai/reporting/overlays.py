@@ -10,8 +10,10 @@ from scipy import ndimage
 from capsnet_monai.reporting.colours import colour_of
 
 
-def draw_overlay(grey: np.ndarray, labels: np.ndarray, sides: str, height: int, opacity: float) -> Image.Image:
-    """Outline and tint each structure.
+def draw_overlay(
+    grey: np.ndarray, labels: np.ndarray, sides: str, height: int, opacity: float, outline: bool = True
+) -> Image.Image:
+    """Tint each structure, and ``outline`` it.
 
     Args:
         grey, labels: uint8, as (rows, columns).
@@ -23,7 +25,8 @@ def draw_overlay(grey: np.ndarray, labels: np.ndarray, sides: str, height: int, 
     for value in np.unique(resized[resized > 0]):
         inside, colour = resized == value, np.array(colour_of(int(value)))
         pixels[inside] += opacity * (colour - pixels[inside])
-        pixels[inside & ~ndimage.binary_erosion(inside)] = colour
+        if outline:
+            pixels[inside & ~ndimage.binary_erosion(inside)] = colour
     picture = Image.fromarray(pixels.astype(np.uint8))
     for letter, x in zip(sides, (12, picture.width - 12), strict=True):
         ImageDraw.Draw(picture).text((x, 14), letter, anchor="mm", font_size=16, stroke_width=2, stroke_fill="black")

@@ -1,5 +1,7 @@
 """A picture of a 3D mask on its scan."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from monai.data import MetaTensor
 from nibabel.affines import from_matvec
@@ -11,26 +13,31 @@ from capsnet_monai.reporting.overlays import draw_overlay
 
 HEIGHT = 300
 FILL_OPACITY = 0.25
+OPACITY_WITHOUT_OUTLINE = 0.35
 # The axis that each view looks along, and the sides at its left and right edges.
 VIEWS = {"axial": (2, "LR"), "coronal": (1, "LR"), "sagittal": (0, "PA")}
 
 
-def draw_slices(image: MetaTensor, mask: MetaTensor) -> Image.Image:
+def draw_slices(image: MetaTensor, mask: MetaTensor, outline: bool = True, focus: Sequence[int] = ()) -> Image.Image:
     """Axial, coronal and sagittal slices side by side, each where it shows most structures.
 
     Args:
         image: aligned, so with cubic voxels along the brain's own right, anterior and superior.
         mask: on any grid.
+        focus: if given, only these labels choose the slices.
     """
     voxels = image.as_tensor()[0].numpy()
     aligned_labels = _labels_on_grid_of(image, mask)
     window = [voxels.min(), np.percentile(voxels, 99.5)]
+    deciding = aligned_labels * np.isin(aligned_labels, focus) if focus else aligned_labels
     panels = []
     for caption, (axis, sides) in VIEWS.items():
-        index = _best_slice(aligned_labels, axis)
+        index = _best_slice(deciding, axis)
         plane, plane_labels = (np.rot90(volume.take(index, axis)) for volume in (voxels, aligned_labels))
         grey = np.interp(plane, window, [0, 235]).astype(np.uint8)
-        panel = draw_overlay(grey, plane_labels, sides, HEIGHT, FILL_OPACITY)
+        panel = draw_overlay(
+            grey, plane_labels, sides, HEIGHT, FILL_OPACITY if outline else OPACITY_WITHOUT_OUTLINE, outline
+        )
         ImageDraw.Draw(panel).text((6, HEIGHT - 6), caption, anchor="ld", font_size=13, stroke_width=2, stroke_fill=0)
         panels.append(np.pad(np.array(panel), ((0, 0), (2, 2), (0, 0))))
     return Image.fromarray(np.hstack(panels))

@@ -60,7 +60,7 @@ class BrainView(View):
 
 class WholeBrainView(View):
     title = "Whole-brain segmentation report"
-    overlay_description = BrainView.overlay_description
+    overlay_description = "Axial, coronal and sagittal slices with each structure in its colour"
     overlay_height = HEIGHT
     last_columns = (EXPECTED_DICE, INTRACRANIAL)
     # Among all the structures, nearly every case would have an outlier.
@@ -74,13 +74,15 @@ class WholeBrainView(View):
         self.measures = [Measure(EXPECTED_DICE, "expected_Dice", decimals=2)]
         self.measures += [Measure(f"{name}_mm3", name, "mm³") for name in in_order]
         self.listed_count = 2 + len(leading)
+        self.focus = model.values_of("hippocampus", "thalamus", "putamen")
 
     @property
     def listed(self) -> list[Measure]:
         return self.measures[: self.listed_count]
 
     def draw(self, case: Mapping[str, Any]) -> Image.Image:
-        return draw_slices(case["image"], case["pred"])
+        # So many outlines would hide the scan.
+        return draw_slices(case["image"], case["pred"], outline=False, focus=self.focus)
 
 
 class ChestView(View):
