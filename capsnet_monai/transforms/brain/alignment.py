@@ -1,12 +1,15 @@
 """Bring scans of any voxel order, size and tilt to one grid around the brain's centre, and back."""
 
+from abc import abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from monai.config import KeysCollection
+from monai.data import MetaTensor
 from monai.transforms import InvertibleTransform, MapTransform
 from monai.utils import TraceKeys, ensure_tuple_rep
+from torch import Tensor
 from torch.nn import functional as F
 
 from capsnet_monai.geometry.grids import centred_grid, with_voxels
@@ -14,7 +17,26 @@ from capsnet_monai.geometry.resampling import resample
 from capsnet_monai.models import BrainModel, aligned_shape
 
 
-class AlignBraind(MapTransform, InvertibleTransform):
+class Alignment(MapTransform, InvertibleTransform):
+    """A transform to another grid, whose inverse returns to the scan's."""
+
+    def _remember_grid(self, aligned: MetaTensor, source: MetaTensor) -> None:
+        self.push_transform(aligned, orig_size=source.shape[1:], extra_info={"affine": source.affine.tolist()})
+
+    @abstractmethod
+    def _restore(self, aligned: MetaTensor, affine: np.ndarray, shape: Sequence[int]) -> Tensor: ...
+
+    def inverse(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+        case = dict(data)
+        for key in self.key_iterator(case):
+            aligned = case[key]
+            record = self.pop_transform(aligned)
+            affine, shape = np.array(record[TraceKeys.EXTRA_INFO]["affine"]), record[TraceKeys.ORIG_SIZE]
+            case[key] = with_voxels(aligned, self._restore(aligned, affine, shape), affine)
+        return case
+
+
+class AlignBraind(Alignment):
     """Resample to a grid along the brain's own axes that holds the model's boxes, at its spacing.
 
     The axes and the grid's middle are ``meta["brain_frame"]`` of the first key. Each key is placed by its own affine.
@@ -45,15 +67,8 @@ class AlignBraind(MapTransform, InvertibleTransform):
             grid = centred_grid(frame, self.spacing / fine, shape)
             voxels = resample(source.as_tensor(), source.affine.numpy(), grid, shape, mode)
             case[key] = with_voxels(source, F.avg_pool3d(voxels, fine), affine)
-            self.push_transform(case[key], orig_size=source.shape[1:], extra_info={"affine": source.affine.tolist()})
+            self._remember_grid(case[key], source)
         return case
 
-    def inverse(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
-        case = dict(data)
-        for key in self.key_iterator(case):
-            aligned = case[key]
-            record = self.pop_transform(aligned)
-            affine, shape = np.array(record[TraceKeys.EXTRA_INFO]["affine"]), record[TraceKeys.ORIG_SIZE]
-            scores = resample(aligned.as_tensor(), aligned.affine.numpy(), affine, shape)
-            case[key] = with_voxels(aligned, scores, affine)
-        return case
+    def _restore(self, aligned: MetaTensor, affine: np.ndarray, shape: Sequence[int]) -> Tensor:
+        return resample(aligned.as_tensor(), aligned.affine.numpy(), affine, shape)

@@ -8,21 +8,22 @@ from typing import Any
 import numpy as np
 import torch
 from monai.config import KeysCollection
-from monai.transforms import InvertibleTransform, MapTransform
-from monai.utils import TraceKeys, ensure_tuple_rep
+from monai.data import MetaTensor
+from monai.utils import ensure_tuple_rep
 from nibabel.affines import apply_affine, from_matvec
 from torch import Tensor
 
 from capsnet_monai.geometry.grids import centred_grid, occupied, positions, with_voxels
 from capsnet_monai.geometry.resampling import resample, shrink
 from capsnet_monai.models.atlas_space import SHAPE, atlas_to_world
+from capsnet_monai.transforms.brain.alignment import Alignment
 
 CORNERS = torch.tensor(list(itertools.product((0, 1), repeat=3)))
 # The scan's voxels that are placed at once, and those that are voted on at once.
 SLAB, BALLOTS = 400_000, 8192
 
 
-class AlignToAtlasd(MapTransform, InvertibleTransform):
+class AlignToAtlasd(Alignment):
     """Resample to the atlas space, which the ``brain`` of ``FindBraind`` places.
 
     The inverse takes the candidates of ``HemisphereInferer``. It gives each of the scan's voxels the label whose
@@ -45,18 +46,11 @@ class AlignToAtlasd(MapTransform, InvertibleTransform):
             if mode != "nearest":  # much finer voxels are averaged, or their noise would pass undiminished
                 voxels, to_world = shrink(voxels, to_world, 1.0)
             case[key] = with_voxels(source, resample(voxels, to_world, affine, SHAPE, mode), affine)
-            self.push_transform(case[key], orig_size=source.shape[1:], extra_info={"affine": source.affine.tolist()})
+            self._remember_grid(case[key], source)
         return case
 
-    def inverse(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
-        case = dict(data)
-        for key in self.key_iterator(case):
-            aligned = case[key]
-            record = self.pop_transform(aligned)
-            affine, shape = np.array(record[TraceKeys.EXTRA_INFO]["affine"]), record[TraceKeys.ORIG_SIZE]
-            to_aligned = np.linalg.solve(aligned.affine.numpy(), affine)
-            case[key] = with_voxels(aligned, vote(aligned.as_tensor().cpu(), to_aligned, shape)[None], affine)
-        return case
+    def _restore(self, aligned: MetaTensor, affine: np.ndarray, shape: Sequence[int]) -> Tensor:
+        return vote(aligned.as_tensor().cpu(), np.linalg.solve(aligned.affine.numpy(), affine), shape)[None]
 
 
 def vote(candidates: Tensor, to_candidates: np.ndarray, shape: Sequence[int]) -> Tensor:
