@@ -1,11 +1,10 @@
-"""The bundle's configs agree with each other, with MONAI's rules and with the paper."""
+"""The bundle's configs agree with each other and with the paper."""
 
 import json
 
 import pytest
 import torch
 
-from capsnet_monai import __version__
 from capsnet_monai.data import label_values
 from capsnet_monai.errors import one_line
 from capsnet_monai.models import BrainModel
@@ -24,28 +23,12 @@ def parameters(*overlays):
         return sum(parameter.numel() for parameter in parsed("network_def", *overlays).parameters())
 
 
-def test_both_configs_and_the_metadata_describe_the_shipped_model():
+def test_the_shipped_model_has_the_structures_and_the_output_of_the_metadata():
     shipped = BrainModel.read(ROOT / "models/model.json")
-    described = shipped.without_quality(shipped.to_dict())
-    assert parsed("model").to_dict() == parsed("model#default", action="inference").to_dict() == described
-    assert parsed("quality#configured", action="inference") == shipped.quality()
-    assert parsed("quality#defaults", action="inference") == shipped.quality()
     metadata = json.loads((ROOT / "configs/metadata.json").read_text())
     output = metadata["network_data_format"]["outputs"]["pred"]
-    assert {name.replace(" ", "_"): int(value) for value, name in output["channel_def"].items()} == {
-        "background": 0,
-        **LABELS,
-    }
     assert shipped.labels == LABELS
     assert (output["num_channels"], output["spatial_shape"]) == (len(shipped.boxes[0].labels), shipped.boxes[0].size)
-    assert metadata["version"] == metadata["required_packages_version"]["capsnet_monai"] == __version__
-
-
-@pytest.mark.parametrize("action", ["inference", "evaluate", "train"])
-def test_monai_finds_every_property_that_it_requires(action):
-    workflow = load_workflow("brain", action, {})
-    workflow.initialize()
-    assert workflow.check_properties() == []
 
 
 @pytest.mark.parametrize("action", ["inference", "evaluate", "train"])

@@ -1,0 +1,35 @@
+"""Each bundle's configs agree with its shipped model and with MONAI's rules."""
+
+import json
+
+import pytest
+
+from capsnet_monai import __version__
+from capsnet_monai.runs.workflows import bundle_root, load_workflow
+from capsnet_monai.tasks import TASKS
+
+pytestmark = pytest.mark.parametrize("task", list(TASKS))
+
+
+def test_both_configs_and_the_metadata_describe_the_shipped_model(task):
+    shipped = TASKS[task].model.load().read(bundle_root(task) / "models/model.json")
+    train, inference = (load_workflow(task, action, {}).parser.get_parsed_content for action in ("train", "inference"))
+    assert (
+        train("model").to_dict() == inference("model#default").to_dict() == shipped.without_quality(shipped.to_dict())
+    )
+    assert inference("quality#configured") == shipped.quality()
+    assert inference("quality#defaults") == shipped.quality()
+    metadata = json.loads((bundle_root(task) / "configs/metadata.json").read_text())
+    channels = metadata["network_data_format"]["outputs"]["pred"]["channel_def"]
+    assert {name.replace(" ", "_"): int(value) for value, name in channels.items()} == {
+        "background": 0,
+        **shipped.labels,
+    }
+    assert metadata["version"] == metadata["required_packages_version"]["capsnet_monai"] == __version__
+
+
+@pytest.mark.parametrize("action", ["inference", "evaluate", "train"])
+def test_monai_finds_every_property_that_it_requires(task, action):
+    workflow = load_workflow(task, action, {})
+    workflow.initialize()
+    assert workflow.check_properties() == []
