@@ -11,6 +11,12 @@ from tests.radiographs import MILD_AUGMENTATION, train_chest, write_jsrt, write_
 from tests.warm_start import warm_commands
 
 
+def pytest_collection_modifyitems(items):
+    """Files with slow tests go first, so that no process is left alone with one at the end."""
+    slow = {item.path for item in items if item.get_closest_marker("slow")}
+    items.sort(key=lambda item: item.path not in slow)
+
+
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
