@@ -134,7 +134,8 @@ def count_flagged(out):
 
 def read_means(out):
     """The means in an evaluation's summary, by structure and metric."""
-    return {(row["structure"], row["metric"]): float(row["mean"]) for row in read_rows(out / "summary.csv")}
+    rows = read_rows(out / "summary.csv")
+    return {(row["structure"], row["metric"]): float(row["mean"]) for row in rows if row["mean"]}
 
 
 def run_bundle(root, inputs, output_dir, cwd):

@@ -53,10 +53,11 @@ def test_a_rim_of_the_hippocampi_that_is_painted_as_fluid_is_measured_as_lost(re
     assert 1 - wasted / intact == pytest.approx(painted, rel=0.25)
 
 
-def test_gadolinium_changes_the_mask_little_and_other_contrasts_get_a_warning(real_data, tmp_path):
+def test_gadolinium_changes_the_mask_little_and_other_contrasts_expect_a_low_dice(real_data, tmp_path):
     folder = real_data / "brain/contrasts/registered"
     rows = measure([folder / f"{name}.nii.gz" for name in ("T1", "T1c", "T2", "FLAIR")], tmp_path)
-    assert [row["status"] for row in rows] == ["ok", "ok", "warning", "warning"]
+    # This head's asymmetry is reversed, so every scan of it has a warning.
+    assert ["the expected Dice is only" in row["message"] for row in rows] == [False, False, True, True]
     assert mean_dice(voxels(tmp_path / "T1_seg.nii.gz"), voxels(tmp_path / "T1c_seg.nii.gz")) >= 0.8
 
 
