@@ -154,6 +154,15 @@ def test_cells_lie_in_the_brain_and_come_with_their_labels(case):
     assert (100 * sample["image"][1:, 0, 0, 0]).tolist() == pytest.approx(patch["corner"].tolist())
 
 
+def test_cells_in_and_around_a_favoured_structure_are_drawn_more_often():
+    label = torch.zeros(1, 64, 64, 64, dtype=torch.uint8)
+    label[:, :, :, :8] = 7
+    patch = {"image": torch.ones(1, 64, 64, 64), "label": label, "corner": np.zeros(3)}
+    heights = RandCellsd(1000, favoured=[7], favour=4).set_random_state(0)(patch)["cells"][:, 2]
+    inside, around, far = (part.float().mean() for part in heights.bincount().split([4, 2, 26]))
+    assert (inside / far, around / far) == pytest.approx((4, 4), rel=0.2)
+
+
 def test_a_model_of_a_few_structures_gets_no_painting_since_its_background_is_brain_too():
     model, brain = tiny_model({"left_hippocampus": 1, "right_hippocampus": 2}), toy_brain()
     brain["label"] = sum(value * (brain["label"] == LABELS[name]) for name, value in model.labels.items()).float()
