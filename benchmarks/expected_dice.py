@@ -18,11 +18,11 @@ import corruptions
 import nibabel
 import numpy as np
 from quality import Pipeline, list_cases
-from scipy import stats
+from scipy import optimize, stats
 
 from capsnet_monai.data.presets import atlas_values
 
-METRICS = ["confidence"]
+METRICS = ["confidence", "stray_percent"]
 FITTED_ON = {
     corruptions.noise: (0.05, 0.15, 0.3, 0.5, 0.9),
     corruptions.blur: (1, 1.7, 2.5, 4, 6),
@@ -81,8 +81,15 @@ def score_corruptions(pipeline, cases, kinds):
 
 def print_fit(rows):
     rows = [row for row in rows if row["metrics"]]
-    terms = [[1, *(row["metrics"][name] for name in METRICS)] for row in rows]
-    factors = np.linalg.lstsq(terms, [row["dice"] for row in rows])[0]
+    terms = np.array([[1, *(row["metrics"][name] for name in METRICS)] for row in rows])
+    dice = [row["dice"] for row in rows]
+    # Clipped as the estimate is, and robust, or the few masks that are wholly wrong would flatten the line.
+    factors = optimize.least_squares(
+        lambda factors: (terms @ factors).clip(0, 1) - dice,
+        np.linalg.lstsq(terms, dice)[0],
+        loss="soft_l1",
+        f_scale=0.03,
+    ).x
     print(json.dumps({"dice_estimate": dict(zip(["intercept", *METRICS], factors.round(3).tolist(), strict=True))}))
 
 
