@@ -43,14 +43,16 @@ class RandWastingd(Painter):
         if not patch["age"]:
             return {}
         values, age, depth = self.model.values_of, patch["age"], patch["depth"]
-        hippocampal = max(0, self.R.uniform(-0.7, 1.3))
+        hippocampal = self.R.uniform(0.9, 1.7) * (self.R.random() < 0.6)
         widths = [
             (values("cortex"), age * self.R.uniform(0, 1.1)),
             (values("cerebellar_cortex"), age * self.R.uniform(0, 0.8)),
-            (values("hippocampus"), hippocampal),
-            (values("amygdala"), hippocampal * self.R.random()),
+            (values("amygdala"), hippocampal * self.R.uniform(0, 0.6)),
         ]
         width = by_label(patch["label"], widths) * (1 + 0.35 * self.noise(patch, 12)).clamp_min(0)
+        # Plainly and in places: a faint rim all around looks like the partial volume that the labels include.
+        places = (self.R.uniform(-0.5, 1.5) + 1.5 * self.noise(patch, 10)).clamp(0, 1)
+        width += hippocampal * places * self.where(patch, "hippocampus")
         # The depth is 1 in the outermost voxels of the tissue, and its outline lies at 0.5.
         lost = (1 - (depth - width).clamp(0, 1) / depth.clamp(0.01, 1)) * (width > 0)
         # What was stretched from a thin layer of fluid is too bright.
