@@ -1,5 +1,6 @@
 """Write clean scans and radiographs as DICOM."""
 
+import gzip
 import io
 import tempfile
 import warnings
@@ -35,7 +36,11 @@ def write_dicom(path, pixels=None, syntax=uid.ExplicitVRLittleEndian, **attribut
     dataset.file_meta = FileMetaDataset()
     dataset.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian if syntax.is_compressed else syntax
     if syntax in (uid.RLELossless, uid.JPEGLSLossless):
+        stored = dataset.BitsStored
+        if syntax == uid.RLELossless:  # pydicom would drop a byte that holds only unused bits
+            dataset.BitsStored = dataset.BitsAllocated
         dataset.compress(syntax, generate_instance_uid=False)
+        dataset.BitsStored = stored
     elif syntax.is_compressed:
         frames = pixels if "NumberOfFrames" in dataset else [pixels]
         dataset.PixelData = encapsulate([_compress(frame, syntax) for frame in frames])
@@ -88,10 +93,10 @@ def write_series(image, folder, prefix="IM", each=lambda index, rows: {}, **attr
     return paths
 
 
-def write_enhanced(image, path, share_geometry=True, **attributes):
+def write_enhanced(image, path, share_geometry=True, indices=None, **attributes):
     """A nibabel image as one enhanced MR file, with its frames shuffled and each rescaled in its own way."""
     frames, positions, orientation, spacing = _slices(image)
-    order = np.random.default_rng(0).permutation(len(frames)).tolist()
+    order = np.random.default_rng(0).permutation(len(frames) if indices is None else indices).tolist()
     shared = item(
         PlaneOrientationSequence=[item(ImageOrientationPatient=orientation)],
         PixelMeasuresSequence=[item(PixelSpacing=spacing, SliceThickness=1)],
@@ -107,6 +112,20 @@ def write_enhanced(image, path, share_geometry=True, **attributes):
         for groups in own:
             groups.update(shared)
         shared = item()
-    defaults = {"SOPClassUID": uid.EnhancedMRImageStorage, "Modality": "MR", "NumberOfFrames": len(frames)}
+    defaults = {"SOPClassUID": uid.EnhancedMRImageStorage, "Modality": "MR", "NumberOfFrames": len(order)}
     defaults |= {"SharedFunctionalGroupsSequence": [shared], "PerFrameFunctionalGroupsSequence": own}
     return write_dicom(path, np.stack([frames[index] + index for index in order]), **defaults | attributes)
+
+
+def write_enhanced_parts(image, folder, parts, prefix="IM", **attributes):
+    """One enhanced series, with a file for each list of slices."""
+    shared = {"SeriesInstanceUID": "1.2.3", "StudyInstanceUID": "1.2", **attributes}
+    return [write_enhanced(image, folder / f"{prefix}{part[0]}", indices=part, **shared) for part in parts]
+
+
+def gzip_in_place(path, ending=".gz"):
+    packed = gzip.compress(path.read_bytes())
+    path.unlink()
+    path = path.with_name(path.name + ending)
+    path.write_bytes(packed)
+    return path

@@ -50,7 +50,8 @@ MGH_ENDINGS = (".mgz", ".mgh", ".mgh.gz")
 NRRD_ENDINGS = (".nrrd", ".nhdr")
 META_ENDINGS = (".mha", ".mhd")
 PICTURE_ENDINGS = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
-DICOM_ENDINGS = (".dcm", ".dicom", ".dic", ".ima")  # DICOM is also known by its content, under any name
+# DICOM is also known by its content, under any name.
+DICOM_ENDINGS = tuple(ending + packed for packed in ("", ".gz") for ending in (".dcm", ".dicom", ".dic", ".ima"))
 
 VOLUMES = Formats(
     "NIfTI, MGZ, NRRD, MetaImage or DICOM",
@@ -74,7 +75,7 @@ def has_ending(path: Path, endings: tuple[str, ...]) -> bool:
 
 def without_extension(path: Path) -> Path:
     """Only a format's ending is one: a DICOM file's name is often a number with dots."""
-    endings = VOLUMES.extensions + PICTURE_ENDINGS + DICOM_ENDINGS
+    endings = (*VOLUMES.extensions, *PICTURE_ENDINGS, *DICOM_ENDINGS, ".gz")
     ending = next((ending for ending in endings if has_ending(path, (ending,))), "")
     return path.with_name(path.name[: len(path.name) - len(ending)] or path.name)
 

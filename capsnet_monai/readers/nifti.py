@@ -1,6 +1,5 @@
 """NIfTI, Analyze and MGZ, through nibabel."""
 
-import gzip
 import math
 import struct
 from collections.abc import Iterator
@@ -15,6 +14,7 @@ from nibabel.fileholders import FileHolder
 from capsnet_monai.readers.checks import Refusal, check_affine, check_length, check_picture_size, check_volume_shape
 from capsnet_monai.readers.content import MM_PER_UNIT, Radiograph, Volume, square_side, to_grey
 from capsnet_monai.readers.formats import MGH_ENDINGS, PAIR_ENDINGS, has_ending
+from capsnet_monai.readers.packing import is_gzip, open_unpacked
 
 HEAD_MM = (20, 2000)  # the longest side of any scan of a head
 
@@ -99,7 +99,7 @@ def _opened(path: Path) -> Iterator[tuple[Any, Path]]:
     if is_pair and not files.keys() >= {"header", "image"}:
         raise Refusal(f"the {'.img' if 'header' in files else '.hdr'} file of this pair is missing")
     with ExitStack() as stack:
-        streams = {role: stack.enter_context(_open(file)) for role, file in files.items()}
+        streams = {role: stack.enter_context(open_unpacked(file)) for role, file in files.items()}
         header = streams.get("header", streams["image"])
         kind = _image_class(path, header.read(1024), is_pair)
         header.seek(0)
@@ -123,17 +123,8 @@ def _image_class(path: Path, start: bytes, is_pair: bool) -> Any:
     raise Refusal("its content is not NIfTI, or it is damaged")
 
 
-def _open(path: Path) -> Any:
-    return gzip.open(path) if _is_gzip(path) else path.open("rb")
-
-
-def _is_gzip(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(3) == b"\x1f\x8b\x08"
-
-
 def _check_length(image: Any, path: Path) -> None:
-    check_length(path, math.prod(map(int, image.shape)) * image.get_data_dtype().itemsize, _is_gzip(path))
+    check_length(path, math.prod(map(int, image.shape)) * image.get_data_dtype().itemsize, is_gzip(path))
 
 
 def _unit(image: Any) -> str:

@@ -9,13 +9,14 @@ import numpy as np
 from monai.data import MetaTensor
 
 from capsnet_monai import __version__
-from capsnet_monai.errors import InputError
+from capsnet_monai.errors import InputError, one_line
 from capsnet_monai.models import ModelDescription
-from capsnet_monai.readers.dicom.headers import Header, count_frames, frame_value, read_header
-from capsnet_monai.readers.dicom.volume import stack_slices
+from capsnet_monai.readers.dicom.headers import Header
 from capsnet_monai.readers.formats import MASK_STAMP, SEGMENTATIONS
 from capsnet_monai.transforms.dicom_codes import PROGRAM, describe_segment
+from capsnet_monai.transforms.dicom_sources import UTF_8, refer_to_sources, source_frames, stand_ins
 from capsnet_monai.transforms.labels import relabel
+from capsnet_monai.transforms.quality import with_warning
 from capsnet_monai.transforms.saving import SaveMaskd
 from capsnet_monai.utils.quiet import quietly
 
@@ -30,7 +31,8 @@ PATIENT_AND_STUDY = (
 class SaveDicomSegd(SaveMaskd):
     """For an image read from DICOM, write ``pred`` as a binary Segmentation that refers to it. Others get none.
 
-    Segments are numbered from 1 in the order of the model's label values.
+    Segments are numbered from 1 in the order of the model's label values. If the source allows no Segmentation, the
+    case gets a warning and keeps its other outputs.
     """
 
     ending = SEGMENTATIONS.mask_ending
@@ -43,70 +45,32 @@ class SaveDicomSegd(SaveMaskd):
         self.numbers = {model.labels[name]: number for number, name in enumerate(self.names, 1)}
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
-        return super().__call__(data) if data["pred"].meta.get("dicom_files") else dict(data)
+        try:
+            return super().__call__(data) if data["pred"].meta.get("dicom_files") else dict(data)
+        except OSError:  # such as a full disk
+            raise
+        except Exception as error:
+            return with_warning(data, f"no DICOM Segmentation was written: {one_line(error)}")
 
     def write(self, mask: MetaTensor, path: Path) -> None:
         files = [Path(file) for file in mask.meta["dicom_files"]]
         frames = relabel(mask.as_tensor(), self.numbers).numpy().astype(np.uint8).squeeze().T
         with quietly():  # about the sources' own attributes
-            sources, frames = (_match_radiograph if frames.ndim == 2 else _match_slices)(files, frames)
-            _segmentation(sources, frames, self.names).save_as(path)
-
-
-def _match_radiograph(files: Sequence[Path], rows: np.ndarray) -> tuple[list[Header], np.ndarray]:
-    """It has no place in space, so its mask is matched pixel for pixel."""
-    header = read_header(files[0])
-    for keyword in ("ImagePositionPatient", "PixelSpacing"):
-        header.pop(keyword, None)
-    return [header], rows[None]
-
-
-def _match_slices(files: Sequence[Path], volume: np.ndarray) -> tuple[list[Header], np.ndarray]:
-    """The source images, with one geometry where highdicom looks for it, and the mask in the order of their frames."""
-    import highdicom
-    import pydicom
-
-    slices, affine = stack_slices(files)
-    first, sides = slices[0].header, np.linalg.norm(affine[:3, :3], axis=0).round(6).tolist()
-    orientation = frame_value(first, slices[0].frame, "PlaneOrientationSequence", "ImageOrientationPatient")
-    thickness = frame_value(first, slices[0].frame, "PixelMeasuresSequence", "SliceThickness") or sides[2]
-    sources = [first] if count_frames(first) > 1 else [part.header for part in slices]
-    _share_uid(sources, "FrameOfReferenceUID")
-    if count_frames(first) == 1:
-        for source in sources:
-            source.ImageOrientationPatient, source.PixelSpacing = orientation, sides[1::-1]
-            source.SliceThickness = thickness
-        return sources, volume
-    shared = pydicom.Dataset()
-    shared.PlaneOrientationSequence = highdicom.PlaneOrientationSequence("PATIENT", orientation)
-    shared.PixelMeasuresSequence = highdicom.PixelMeasuresSequence(sides[1::-1], thickness)
-    first.SharedFunctionalGroupsSequence = [shared]
-    frames = np.zeros((count_frames(first), *volume.shape[1:]), np.uint8)
-    frames[[part.frame for part in slices]] = volume
-    return sources, frames
-
-
-def _share_uid(sources: Sequence[Header], keyword: str) -> None:
-    """Anonymisers drop UIDs, or give each file another."""
-    import highdicom
-
-    uid = sources[0].get(keyword) or highdicom.UID()
-    for source in sources:
-        setattr(source, keyword, uid)
+            sources = source_frames(files, is_volume=frames.ndim == 3)
+            plain = stand_ins(sources)
+            segmentation = _segmentation(plain, frames.reshape(-1, *frames.shape[-2:]), self.names)
+            refer_to_sources(segmentation, plain, sources)
+            segmentation.save_as(path)
 
 
 def _segmentation(sources: Sequence[Header], frames: np.ndarray, names: Sequence[str]) -> Any:
     import highdicom
 
     first = sources[0]
-    if not all(source.get("SOPInstanceUID") and source.get("SOPClassUID") for source in sources):
-        raise InputError(f"{first.filename}: a DICOM Segmentation cannot refer to images that lack their SOP UIDs")
     identity = [first[keyword] for keyword in PATIENT_AND_STUDY if keyword in first]
     for keyword in PATIENT_AND_STUDY:
         first.pop(keyword, None)
         setattr(first, keyword, None)
-    for keyword in ("StudyInstanceUID", "SeriesInstanceUID"):
-        _share_uid(sources, keyword)
     segmentation = highdicom.seg.Segmentation(
         sources,
         frames,
@@ -126,4 +90,5 @@ def _segmentation(sources: Sequence[Header], frames: np.ndarray, names: Sequence
     )
     for element in identity:
         segmentation.add(element)
+    segmentation.SpecificCharacterSet = UTF_8
     return segmentation

@@ -47,6 +47,13 @@ def with_verdict(data: Mapping[Hashable, Any], limits: Limits, doubts: Sequence[
     return {**data, "result": {"status": "warning" if message else "ok", "message": message, **data["result"]}}
 
 
+def with_warning(data: Mapping[Hashable, Any], warning: str) -> dict[Hashable, Any]:
+    """Add to the verdict that a case already has."""
+    result = data.get("result", {})
+    message = "; ".join(filter(None, [result.get("message"), warning]))
+    return {**data, "result": {**result, "status": "warning", "message": message}}
+
+
 def in_words(structure: str) -> str:
     return structure.replace("_", " ")
 

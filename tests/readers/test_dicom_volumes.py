@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 from pydicom import dcmread, uid
 
+from capsnet_monai.data import find_scans
 from capsnet_monai.errors import InputError
 from capsnet_monai.readers.tensors import read_volume
-from tests.dicoms import write_dicom, write_enhanced, write_series
+from tests.dicoms import gzip_in_place, write_dicom, write_enhanced, write_enhanced_parts, write_series
 from tests.phantoms import reordered
 from tests.volumes import assert_same_scan, oblique, whole_numbers
 
@@ -126,3 +127,65 @@ def test_a_series_that_is_not_one_volume_is_refused_with_the_cause(tmp_path, ord
 def test_a_report_is_refused_as_no_image(tmp_path):
     with pytest.raises(InputError, match=r"no image \(Basic Text SR Storage\)"):
         read_volume(write_dicom(tmp_path / "a", SOPClassUID=uid.BasicTextSRStorage))
+
+
+@pytest.mark.parametrize(
+    "parts", [[range(6), range(6, 12)], [range(0, 12, 2), range(1, 12, 2)], [range(11), [11]], np.c_[:12]], ids=range(4)
+)
+def test_an_enhanced_series_in_several_files_is_one_volume(tmp_path, parts):
+    paths = write_enhanced_parts(IMAGE, tmp_path / "t1", parts)
+    for given in tmp_path, paths[0], paths:
+        [case] = find_scans(given, "out", "brain")
+        assert case["name"] == "t1"
+        assert_same_scan(read_volume(tmp_path, case["files"]), IMAGE)
+
+
+def test_a_missing_file_of_an_enhanced_series_is_noticed(tmp_path):
+    write_enhanced_parts(IMAGE, tmp_path, [range(4), range(8, 12)])
+    with pytest.raises(InputError, match="slices are missing"):
+        read_volume(tmp_path)
+
+
+@pytest.mark.parametrize("second", [IMAGE, reordered(IMAGE, "PIL"), oblique(IMAGE)], ids=["echo", "plane", "moved"])
+def test_whole_volumes_of_one_enhanced_series_stay_apart(tmp_path, second):
+    for name, image in {"a": IMAGE, "b": second}.items():
+        write_enhanced(image, tmp_path / name, SeriesInstanceUID="1.2.3")
+    assert [case["name"] for case in find_scans(tmp_path, "out", "brain")] == ["a", "b"]
+    assert_same_scan(read_volume(tmp_path / "b"), second)
+
+
+def test_each_concatenation_of_a_series_is_a_volume(tmp_path):
+    for echo in "12":
+        write_enhanced_parts(IMAGE, tmp_path, [range(6), range(6, 12)], echo, ConcatenationUID=f"1.{echo}")
+    cases = find_scans(tmp_path, "out", "brain")
+    assert len(cases) == 2
+    for case in cases:
+        assert_same_scan(read_volume(tmp_path, case["files"]), IMAGE)
+
+
+@pytest.mark.parametrize("folder_for_each", [False, True])
+def test_slices_with_a_series_uid_each_are_joined_with_a_warning(tmp_path, folder_for_each):
+    for number, image in enumerate([IMAGE, TILTED]):
+        own = {"each": lambda *_: {"SeriesInstanceUID": uid.generate_uid()}, "SeriesNumber": number}
+        for path in write_series(image, tmp_path / "visit", str(number), **own):
+            if folder_for_each:
+                path.with_suffix(".d").mkdir()
+                path.rename(path.with_suffix(".d") / "1")
+    for case, image in zip(find_scans(tmp_path, "out", "brain"), [IMAGE, TILTED], strict=True):
+        volume = read_volume(tmp_path, case["files"])
+        assert_same_scan(volume, image)
+        assert "a series UID of its own" in volume.meta["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    "syntax", [uid.ImplicitVRLittleEndian, uid.DeflatedExplicitVRLittleEndian, uid.JPEGLosslessSV1]
+)
+@pytest.mark.parametrize("ending", [".gz", ".dcm.GZ", ""])
+def test_files_that_are_each_gzipped_are_read(tmp_path, syntax, ending):
+    for path in write_series(IMAGE, tmp_path / "t1", syntax=syntax):
+        gzip_in_place(path, ending)
+    gzip_in_place(write_enhanced(IMAGE, tmp_path / "whole/1", syntax=syntax), ending)
+    cases = find_scans(tmp_path, "out", "brain")
+    assert [case["name"] for case in cases] == ["t1", "whole"]
+    for case in cases:
+        assert_same_scan(read_volume(tmp_path, case["files"]), IMAGE)

@@ -19,6 +19,7 @@ from tests.radiographs import LABELS, radiograph, save_picture
 
 ROWS = radiograph(width=40, height=30)[0]
 DEEP = ROWS.astype(np.uint16) * 9
+MAGNIFIED = {"ImagerPixelSpacing": [0.22, 0.22], "EstimatedRadiographicMagnificationFactor": 1.1}
 COLOUR = {"SamplesPerPixel": 3, "PlanarConfiguration": 0}
 
 
@@ -155,6 +156,14 @@ def test_every_kind_of_dicom_has_bright_bones(tmp_path, kind):
         ({"PixelSpacing": [0, 0]}, 0),
         ({"PixelSpacing": [0.1, 0.4], "ImagerPixelSpacing": [1, 1]}, 0.2),
         ({"PixelSpacing": [0, 0], "ImagerPixelSpacing": [0.15, 0.15]}, 0.15),
+        (MAGNIFIED, 0.2),
+        (MAGNIFIED | {"PixelSpacing": [0.22, 0.22]}, 0.2),
+        (MAGNIFIED | {"PixelSpacing": [0.21, 0.21]}, 0.21),
+        (MAGNIFIED | {"PixelSpacing": [0.22, 0.22], "PixelSpacingCalibrationType": "FIDUCIAL"}, 0.22),
+        (MAGNIFIED | {"EstimatedRadiographicMagnificationFactor": 0}, 0.22),
+        (MAGNIFIED | {"ImagerPixelSpacing": None, "NominalScannedPixelSpacing": [0.11, 0.11]}, 0.1),
+        ({"ImagerPixelSpacing": [0.2, 0.2], "DistanceSourceToDetector": 1800, "DistanceSourceToPatient": 1710}, 0.19),
+        ({"ImagerPixelSpacing": [0.2, 0.2], "DistanceSourceToDetector": 1800, "DistanceSourceToPatient": 0}, 0.2),
     ],
 )
 def test_the_pixels_side_is_given_only_if_known(tmp_path, attributes, side):
@@ -171,6 +180,14 @@ def test_the_pixels_side_is_given_only_if_known(tmp_path, attributes, side):
         ({"SeriesDescription": "chest_ap"}, "marked AP"),
         ({"PatientPosition": "HFS"}, "marked supine, so the cardiothoracic ratio overstates the heart"),
         ({"ViewPosition": "LL", "PatientOrientation": ["A", "F"]}, "lateral"),
+        ({"ViewCodeSequence": [item(CodeMeaning="postero-anterior oblique")]}, "oblique"),
+        ({"ViewPosition": "PA", "ViewCodeSequence": [item(CodeMeaning="postero-anterior oblique")]}, "oblique"),
+        ({"ViewCodeSequence": [item(CodeMeaning="PA", ViewModifierCodeSequence=[item(CodeMeaning="axial")])]}, "AXIAL"),
+        ({"ViewCodeSequence": [item(CodeMeaning="latero-medial")]}, "lateral"),
+        ({"ViewPosition": "AP", "SeriesDescription": "chest_ap_obl"}, "oblique"),
+        ({"SeriesDescription": "AP lordotic"}, "LORDOTIC"),
+        ({"SeriesDescription": "Chest lat"}, "lateral"),
+        ({"ViewPosition": "PA", "SeriesDescription": "PA and oblique"}, None),
         ({"BodyPartExamined": "KNEE"}, "KNEE, not the chest"),
         ({"Modality": "CT"}, "CT, not a radiograph"),
         ({"PatientOrientation": ["R", "F"]}, "R/F, not L/F, so the image may be mirrored or turned"),

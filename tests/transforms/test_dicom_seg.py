@@ -8,11 +8,10 @@ import torch
 from monai.data import MetaTensor
 from pydicom import dcmread, uid
 
-from capsnet_monai.errors import InputError
 from capsnet_monai.readers.tensors import read_radiograph, read_volume
 from capsnet_monai.transforms import SaveDicomSegd
-from tests.dicoms import write_dicom, write_enhanced, write_series
-from tests.phantoms import command, phantom, reordered, tiny_model
+from tests.dicoms import gzip_in_place, item, write_dicom, write_enhanced, write_enhanced_parts, write_series
+from tests.phantoms import command, phantom, read_rows, reordered, tiny_model
 from tests.radiographs import FIVE_LABELS, chest_model, radiograph
 from tests.volumes import oblique
 
@@ -104,13 +103,83 @@ def test_segments_are_coded_with_their_side_and_numbered_from_one(tmp_path):
     ]
 
 
-def test_a_source_without_its_uid_is_refused(tmp_path):
-    image = dcmread(path := write_dicom(tmp_path / "a", ROWS))
+@pytest.mark.parametrize(
+    ("sets", "name"),
+    [
+        (["", "ISO 2022 IR 87"], "Test^Ichi=試験^一"),
+        (["ISO 2022 IR 13", "ISO 2022 IR 87"], "ﾃｽﾄ^ｲﾁ=試験^一"),
+        (["", "ISO 2022 IR 149"], "Test^Hana=시험^하나"),
+        ("GB18030", "Test^Yi=测试^一"),
+        ("ISO_IR 144", "Тест^Юг"),
+        ("ISO_IR 100", "Test^Zoë"),
+        ("ISO_IR 6", "Test^One"),
+        ("", "Test^One"),
+        (None, "Test^One"),
+    ],
+)
+def test_the_sources_text_and_any_label_keep_their_letters(tmp_path, sets, name):
+    word = name.split("^")[-1]
+    texts = {"PatientName": name, "StudyDescription": word, "ProcedureCodeSequence": [item(CodeMeaning=word)]}
+    path = write_dicom(tmp_path / "a", ROWS, SpecificCharacterSet=sets, **texts)
+    write_as_its_own_mask(read_radiograph(path), chest_model({"心臓": 3, "żebro": 4}), tmp_path)
+    written = dcmread(tmp_path / "a_seg.dcm")
+    assert (written.PatientName, written.StudyDescription) == (name, word)
+    assert written.ProcedureCodeSequence[0].CodeMeaning == word
+    assert [segment.SegmentLabel for segment in written.SegmentSequence] == ["心臓", "żebro"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "frames"),
+    [
+        (uid.MultiFrameGrayscaleByteSecondaryCaptureImageStorage, 1),
+        (uid.EnhancedXAImageStorage, 1),
+        ("1.3.46.670589.2.3.1.1", None),
+    ],
+)
+def test_one_frame_of_a_multi_frame_class_and_a_private_class_are_referred_to_as_they_are(tmp_path, kind, frames):
+    path = write_dicom(tmp_path / "a", ROWS, SOPClassUID=kind, NumberOfFrames=frames, FrameOfReferenceUID="1.2")
+    segmentation = write_as_its_own_mask(read_radiograph(path), chest_model(FIVE_LABELS), tmp_path)
+    [reference] = segmentation.PerFrameFunctionalGroupsSequence[0].DerivationImageSequence[0].SourceImageSequence
+    assert (reference.ReferencedSOPClassUID, reference.get("ReferencedFrameNumber")) == (kind, frames)
+    references = {part.value for part in segmentation.iterall() if part.keyword == "ReferencedSOPInstanceUID"}
+    assert references == {dcmread(path).SOPInstanceUID}
+    np.testing.assert_array_equal(np.tensordot(range(1, 6), segmentation.pixel_array, 1), ROWS)
+
+
+def test_each_file_of_an_enhanced_series_gets_its_own_frames_back(tmp_path):
+    paths = write_enhanced_parts(LABELS, tmp_path / "in", np.array_split(range(LABELS.shape[2]), 2))
+    segmentation = write_as_its_own_mask(read_volume(tmp_path / "in"), tiny_model(), tmp_path)
+    for source in map(highdicom.imread, paths):
+        numbers = list(range(1, source.NumberOfFrames + 1))
+        frames = segmentation.get_pixels_by_source_frame(
+            source.SOPInstanceUID, numbers, combine_segments=True, assert_missing_frames_are_empty=True
+        )
+        np.testing.assert_array_equal(frames, source.get_frames(numbers))
+
+
+def test_gzipped_slices_with_a_series_uid_each_are_all_referred_to(tmp_path):
+    paths = write_series(LABELS, tmp_path / "in", each=lambda *_: {"SeriesInstanceUID": uid.generate_uid()})
+    expected = {source.SeriesInstanceUID: [source.SOPInstanceUID] for source in map(dcmread, paths)}
+    for path in paths:
+        gzip_in_place(path)
+    listed = write_as_its_own_mask(read_volume(tmp_path / "in"), tiny_model(), tmp_path).ReferencedSeriesSequence
+    assert expected == {
+        series.SeriesInstanceUID: [image.ReferencedSOPInstanceUID for image in series.ReferencedInstanceSequence]
+        for series in listed
+    }
+
+
+def test_a_source_without_its_uid_keeps_its_mask_and_measurements_with_a_warning(tmp_path, tiny_chest_weights):
+    image = dcmread(path := write_dicom(tmp_path / "a", radiograph()[0]))
     del image.SOPInstanceUID
     image.save_as(path)
-    with pytest.raises(InputError, match="lack their SOP UIDs"):
-        write_as_its_own_mask(read_radiograph(path), chest_model(), tmp_path)
-    assert list(tmp_path.iterdir()) == [path]
+    assert command("chest", path, "--out", tmp_path / "out", "--dicom-seg", "--weights", tiny_chest_weights) == 0
+    [row] = read_rows(tmp_path / "out/measurements.csv")
+    assert (row["status"], int(row["heart_px"]) > 0) == ("warning", True)
+    assert row["message"].endswith(
+        "no DICOM Segmentation was written: it cannot refer to images that lack their SOP UIDs"
+    )
+    assert [mask.name for mask in (tmp_path / "out").glob("*_seg*")] == ["a_seg.png"]
 
 
 def test_without_highdicom_the_run_ends_before_it_starts(tmp_path, monkeypatch, capsys):

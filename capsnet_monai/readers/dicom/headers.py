@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from capsnet_monai.readers.checks import Refusal
+from capsnet_monai.readers.packing import open_unpacked
 
 Header = Any  # a pydicom Dataset, whose attributes are known only at run time
 
@@ -23,7 +24,7 @@ MAX_DEFLATED_HEADER = 2**26
 def is_dicom(path: Path) -> bool:
     try:
         start = _start(path) if path.is_file() else b""
-    except OSError:
+    except (OSError, EOFError, zlib.error):
         return False
     # Old files have no preamble, and begin with group 2 or 8.
     return start[128:132] == b"DICM" or (start[:2] in (b"\2\0", b"\b\0", b"\0\b") and STANDARD.encode() in start)
@@ -36,9 +37,10 @@ def read_header(path: Path, keywords: Sequence[str] = ()) -> Header:
     if not is_dicom(path):
         path.open("rb").close()  # a missing or locked file has a better message
         raise Refusal("its content is not DICOM, or it is damaged")
-    if DEFLATED.encode() in _start(path) and pydicom.filereader.read_file_meta_info(path).TransferSyntaxUID == DEFLATED:
-        return _read_deflated_header(path)
-    return pydicom.dcmread(path, stop_before_pixels=True, force=True, specific_tags=[*keywords] or None)
+    if DEFLATED.encode() in _start(path) and (header := _read_deflated_header(path)) is not None:
+        return header
+    with open_unpacked(path) as file:
+        return pydicom.dcmread(file, stop_before_pixels=True, force=True, specific_tags=[*keywords] or None)
 
 
 def other_object(header: Header) -> str:
@@ -55,6 +57,12 @@ def require_image(header: Header) -> None:
         raise Refusal(f"a DICOM object that is no image ({kind})")
     if not header.get("Rows") or not header.get("Columns"):
         raise Refusal("the header gives no size of an image; it may be truncated or damaged")
+
+
+def series_title(header: object) -> str:
+    """Its number and description, as far as it has them."""
+    parts = (getattr(header, keyword, None) for keyword in ("SeriesNumber", "SeriesDescription"))
+    return " ".join(str(part) for part in parts if part not in (None, ""))
 
 
 def count_frames(header: Header) -> int:
@@ -80,17 +88,20 @@ def numbers(value: Any) -> list[float]:
 
 
 def _start(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(1024)
+    with open_unpacked(path) as file:
+        return bytes(file.read(1024))
 
 
-def _read_deflated_header(path: Path) -> Header:
-    """pydicom would inflate the pixels too, however many they are."""
-    from pydicom.filereader import read_dataset, read_file_meta_info
+def _read_deflated_header(path: Path) -> Header | None:
+    """None if it is not deflated. pydicom would inflate the pixels too, however many they are."""
+    from pydicom.dataset import FileMetaDataset
+    from pydicom.filereader import read_dataset, read_preamble
 
-    meta = read_file_meta_info(path)
-    with path.open("rb") as file:
-        file.seek(144 + meta.FileMetaInformationGroupLength)
+    with open_unpacked(path) as file:
+        read_preamble(file, force=True)
+        meta = FileMetaDataset(read_dataset(file, False, True, stop_when=lambda tag, *_: tag.group != 2))
+        if meta.get("TransferSyntaxUID") != DEFLATED:
+            return None
         start = zlib.decompressobj(-zlib.MAX_WBITS).decompress(file.read(MAX_DEFLATED_HEADER), MAX_DEFLATED_HEADER)
     header = read_dataset(io.BytesIO(start), False, True, stop_when=lambda tag, *_: tag in PIXEL_TAGS)
     header.file_meta, header.filename = meta, str(path)

@@ -10,10 +10,13 @@ import numpy as np
 from capsnet_monai.readers.checks import Refusal
 from capsnet_monai.readers.content import to_grey
 from capsnet_monai.readers.dicom.headers import Header, count_frames, frame_value, numbers
+from capsnet_monai.readers.dicom.tables import apply_table
 from capsnet_monai.readers.itk_images import read_itk_header, read_itk_pixels
+from capsnet_monai.readers.packing import open_unpacked
 
 # Extended and lossless JPEG, and JPEG-LS. pydicom needs a further package for these, and for the first two a GPL one.
 FOR_ITK = tuple(f"1.2.840.10008.1.2.4.{number}" for number in (51, 57, 70, 80, 81))
+BIG_ENDIAN, RLE = "1.2.840.10008.1.2.2", "1.2.840.10008.1.2.5"
 FRAME_MARKERS = (0xC0, 0xC1, 0xC2, 0xC3, 0xF7)
 PIXEL_MODULE = ("Rows", "Columns", "SamplesPerPixel", "BitsAllocated", "BitsStored", "HighBit", "PixelRepresentation")
 MULTI_FRAME_CAPTURE = "1.2.840.10008.5.1.4.1.1.7.3"
@@ -23,7 +26,8 @@ def read_frames(path: Path) -> np.ndarray:
     """Greys of shape (frames, rows, columns), rescaled, and with the highest shown as white."""
     import pydicom
 
-    image: Header = pydicom.dcmread(path, force=True)
+    with open_unpacked(path) as file:
+        image: Header = pydicom.dcmread(file, force=True)
     if not any(image.get(keyword) for keyword in ("PixelData", "FloatPixelData", "DoubleFloatPixelData")):
         raise Refusal("it has no pixels; it may be truncated")
     if not image.file_meta.get("TransferSyntaxUID"):
@@ -41,6 +45,11 @@ def pixel_tools() -> Any:
     return getattr(pydicom, "pixels", None) or pydicom.pixel_data_handlers
 
 
+def is_little_endian(header: Header) -> bool:
+    syntax = header.file_meta.get("TransferSyntaxUID")
+    return bool(syntax != BIG_ENDIAN if syntax else header.is_little_endian)
+
+
 def shown_inverted(header: Header) -> bool:
     # MONOCHROME1 comes with INVERSE, and both mean the same one inversion.
     return header.get("PhotometricInterpretation") == "MONOCHROME1" or header.get("PresentationLUTShape") == "INVERSE"
@@ -52,7 +61,7 @@ def _to_greys(image: Header, frame: int, stored: np.ndarray) -> np.ndarray:
     # pydicom 2 leaves YBR as it is, and its first channel is the brightness.
     values = stored[..., 0] if image.PhotometricInterpretation.startswith("YBR_FULL") else to_grey(stored)
     if image.get("ModalityLUTSequence"):
-        return np.asarray(pixel_tools().apply_modality_lut(values.astype(np.int32), image), np.float32)
+        return apply_table(values, image.ModalityLUTSequence[0], is_little_endian(image))
     slope, intercept = (
         sum(numbers(frame_value(image, frame, "PixelValueTransformationSequence", keyword))[:1])
         for keyword in ("RescaleSlope", "RescaleIntercept")
@@ -62,20 +71,35 @@ def _to_greys(image: Header, frame: int, stored: np.ndarray) -> np.ndarray:
 
 def _decode(image: Header) -> np.ndarray:
     syntax = image.file_meta.TransferSyntaxUID
+    # Other compressions hold the stored bits alone.
+    has_unused_bits = "PixelData" in image and (syntax == RLE or not syntax.is_compressed)
+    if has_unused_bits:
+        bits, high_bit = image.get("BitsStored") or image.BitsAllocated, image.get("HighBit") or 0
+        image.BitsStored = image.BitsAllocated  # pydicom 2 keeps the unused bits, and 3 assumes where they lie
     try:
         stored = np.asarray(image.pixel_array)
     except NotImplementedError:
         raise Refusal(f"its compression is not supported ({syntax.name})") from None
     if hasattr(pixel_tools(), "get_decoder") and stored.shape[-1] == image.get("SamplesPerPixel") == 3:
         image.PhotometricInterpretation = "RGB"  # pydicom 3 has converted it
-    return stored
+    return _used_bits(stored, bits, high_bit) if has_unused_bits else stored
+
+
+def _used_bits(cells: np.ndarray, bits: int, high_bit: int) -> np.ndarray:
+    """The others may hold an overlay, or anything. Shifting right extends the sign of a signed type."""
+    size = 8 * cells.itemsize
+    if bits >= size:
+        return cells
+    top = high_bit + 1 if bits <= high_bit < size else bits
+    return np.asarray(cells << (size - top) >> (size - bits))
 
 
 def _decode_with_itk(image: Header) -> np.ndarray:
     """ITK's GDCM is given the pixels alone, so that it applies no rescale or inversion and meets no odd attribute."""
     import pydicom
 
-    _check_jpeg(image)
+    if _check_jpeg(image) <= 8 < image.BitsAllocated:  # GDCM would expect two bytes from the stream
+        image.BitsAllocated, image.BitsStored, image.HighBit = 8, 8, 7
     bare = pydicom.Dataset()
     for keyword in (*PIXEL_MODULE, "PlanarConfiguration", "NumberOfFrames", "PixelData"):
         if keyword in image:
@@ -93,8 +117,8 @@ def _decode_with_itk(image: Header) -> np.ndarray:
     return stored
 
 
-def _check_jpeg(image: Header) -> None:
-    """GDCM ends the whole process if a stream does not match the header."""
+def _check_jpeg(image: Header) -> int:
+    """The stream's bits a sample. GDCM ends the whole process if a stream does not match the header."""
     data = image.PixelData
     at = data.find(b"\xff\xd8\xff") + 2
     while at > 1 and data[at] == 0xFF and data[at + 1] not in FRAME_MARKERS:
@@ -104,3 +128,4 @@ def _check_jpeg(image: Header) -> None:
         raise Refusal("its compressed pixels do not match its header; it may be damaged")
     if b"\xff\xd9" not in data[-64:]:
         raise Refusal("its compressed pixels end early; it may be truncated")
+    return int(bits)

@@ -1,21 +1,24 @@
 """One DICOM image as a radiograph, and what its header gives reason to doubt."""
 
+import math
 import re
 from pathlib import Path
-
-import numpy as np
 
 from capsnet_monai.readers.checks import Refusal, check_picture_size
 from capsnet_monai.readers.content import Radiograph, inverted, square_side
 from capsnet_monai.readers.dicom.headers import Header, count_frames, frame_value, numbers, read_header, require_image
-from capsnet_monai.readers.dicom.pixels import pixel_tools, read_frames, shown_inverted
+from capsnet_monai.readers.dicom.pixels import is_little_endian, read_frames, shown_inverted
+from capsnet_monai.readers.dicom.tables import apply_table
 
 SPACINGS = ("PixelSpacing", "ImagerPixelSpacing", "NominalScannedPixelSpacing")
 MODALITIES = ("", "CR", "DX", "DR", "RG", "OT", "SC")
 CHEST = r"^$|CHEST|TH?ORAX|THX|LUNG|HEART"
 PA = r"\b(PA|POSTERO.?ANTERIOR)\b"
 AP = r"\b(AP|ANTERO.?POSTERIOR)\b"
-NOT_FRONTAL = r"\b(LL|RL|LAT|LATERAL|[LR]LD|[LR][LAP]O|OBLIQUE)\b"
+SLANTED = r"\b([LR]LD|[LR][LAP]O|OBL|OBLIQUE|AXIAL|LORDOTIC|TANGENTIAL|DECUB|DECUBITUS)\b"
+NOT_FRONTAL = rf"\b(LL|RL|LAT|LATERAL|LATERO)\b|{SLANTED}"
+SEVERAL_VIEWS = r"\b(AND|VIEWS)\b|[&+/]"
+MOST_MAGNIFICATION = 2
 LYING = r"\b(SUPINE|RECUMBENT|[HF]FS)\b"
 
 
@@ -27,11 +30,25 @@ def read_dicom_radiograph(path: Path) -> Radiograph:
         raise Refusal(f"expected one picture, got {frames} frames")
     [rows] = read_frames(path)
     # A window is not applied: it could only clip what the network's own scaling keeps.
-    if header.get("VOILUTSequence"):
-        rows = pixel_tools().apply_voi(rows.round().astype(np.int32), header)
-    sides = (square_side(numbers(frame_value(header, 0, "PixelMeasuresSequence", keyword))) for keyword in SPACINGS)
-    pixel_mm = next(filter(None, sides), 0)
-    return Radiograph(inverted(rows) if shown_inverted(header) else rows, pixel_mm, _doubts(header), [str(path)])
+    if tables := frame_value(header, 0, "FrameVOILUTSequence", "VOILUTSequence"):
+        rows = apply_table(rows, tables[0], is_little_endian(header))
+    rows = inverted(rows) if shown_inverted(header) else rows
+    return Radiograph(rows, _pixel_mm(header), _doubts(header), [str(path)])
+
+
+def _pixel_mm(header: Header) -> float:
+    """In the patient, as far as the header tells (PS3.3 10.7.1). The second and third spacing are the detector's."""
+    stated, *others = (square_side(numbers(frame_value(header, 0, "PixelMeasuresSequence", key))) for key in SPACINGS)
+    detector = next(filter(None, others), 0)
+    if stated and (header.get("PixelSpacingCalibrationType") or not math.isclose(stated, detector, rel_tol=1e-3)):
+        return stated
+    return detector / _magnification(header)
+
+
+def _magnification(header: Header) -> float:
+    factors = numbers(header.get("EstimatedRadiographicMagnificationFactor"))
+    far, near = (sum(numbers(header.get(f"DistanceSourceTo{end}"))[:1]) for end in ("Detector", "Patient"))
+    return next((factor for factor in (*factors, far / (near or math.inf)) if 1 <= factor <= MOST_MAGNIFICATION), 1)
 
 
 def _doubts(header: Header) -> list[str]:
@@ -41,11 +58,12 @@ def _doubts(header: Header) -> list[str]:
     if not re.search(CHEST, part := _text(header, "BodyPartExamined")):
         doubts.append(f"the header says that the body part is {part}, not the chest")
     description = _text(header, "SeriesDescription")
-    view = _text(header, "ViewPosition") or _meanings(header, "ViewCodeSequence") or description
+    stated = f"{_text(header, 'ViewPosition')} {_meanings(header, 'ViewCodeSequence')}".strip()
+    view = stated or description
     posture = f"{_text(header, 'PatientPosition')} {_meanings(header, 'PatientOrientationCodeSequence')} {description}"
     is_ap = re.search(AP, view) and not re.search(PA, view)
-    if re.search(NOT_FRONTAL, view) and not re.search(f"{PA}|{AP}", view):
-        return [*doubts, f"the header says that this is a lateral or oblique view ({view}), not a frontal one"]
+    if other := _other_view(stated, description):
+        return [*doubts, f"the header says that this is a lateral or oblique view ({other}), not a frontal one"]
     if is_ap or re.search(LYING, f"{posture} {view}"):
         doubts.append(
             f"the image is marked {'AP' if is_ap else 'supine'}, so the cardiothoracic ratio overstates the heart"
@@ -59,9 +77,21 @@ def _doubts(header: Header) -> list[str]:
     return doubts
 
 
+def _other_view(stated: str, description: str) -> str:
+    """The words for a view that is not frontal. A description may list all views of a series, such as "PA LAT"."""
+    if re.search(NOT_FRONTAL, stated):
+        return stated
+    if re.search(f"{PA}|{AP}", f"{stated} {description}"):
+        return description if re.search(SLANTED, description) and not re.search(SEVERAL_VIEWS, description) else ""
+    return description if not stated and re.search(NOT_FRONTAL, description) else ""
+
+
 def _text(header: Header, keyword: str) -> str:
     return str(header.get(keyword) or "").upper().replace("_", " ").strip()
 
 
 def _meanings(header: Header, keyword: str) -> str:
-    return " ".join(_text(code, "CodeMeaning") for code in header.get(keyword) or [])
+    codes = header.get(keyword) or []
+    return " ".join(
+        f"{_text(code, 'CodeMeaning')} {_meanings(code, 'ViewModifierCodeSequence')}".strip() for code in codes
+    )

@@ -1,19 +1,20 @@
 """Sort DICOM files into series."""
 
 import os
-from collections import defaultdict
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from capsnet_monai.errors import InputError
 from capsnet_monai.readers.checks import Refusal, reading
-from capsnet_monai.readers.dicom.headers import count_frames, is_dicom, other_object, read_header
+from capsnet_monai.readers.dicom.headers import count_frames, is_dicom, other_object, read_header, series_title
+from capsnet_monai.readers.dicom.volume import MIN_SLICES, are_separate_volumes
 from capsnet_monai.utils.folders import files_in, files_under
 
 KEYWORDS = (
     *("SOPClassUID", "SeriesInstanceUID", "SeriesNumber", "SeriesDescription"),
-    *("InstanceNumber", "NumberOfFrames", "Rows"),
+    *("InstanceNumber", "NumberOfFrames", "Rows", "ConcatenationUID", "ImagePositionPatient"),
 )
 
 
@@ -34,8 +35,9 @@ class Series:
 
 def group_series(paths: Iterable[Path]) -> list[Series]:
     """The series of images among DICOM files. One may span folders, but its copy in another folder is a second one."""
-    alone: list[Series] = []
+    damaged: list[Series] = []
     parts: dict[tuple[str, str], dict[Path, Series]] = defaultdict(dict)
+    with_frames, with_position = set(), set()
     for path in paths:
         try:
             with reading(path):
@@ -43,23 +45,22 @@ def group_series(paths: Iterable[Path]) -> list[Series]:
                 if other_object(header):
                     continue
                 title, instance = series_title(header), str(header.get("InstanceNumber", ""))
-                uid, has_frames = str(header.get("SeriesInstanceUID") or ""), count_frames(header) > 1
+                uid = str(header.get("ConcatenationUID") or header.get("SeriesInstanceUID") or "")
+                if count_frames(header) > 1:
+                    with_frames.add(path)
+                elif "ImagePositionPatient" in header:
+                    with_position.add(path)
+                elif not uid and "Rows" not in header:
+                    raise Refusal("it is truncated")
         except InputError:  # it fails later, on its own
-            alone.append(Series([path], whole_file=True, readable=False))
+            damaged.append(Series([path], whole_file=True, readable=False))
             continue
-        if has_frames or (not uid and "Rows" not in header):
-            alone.append(Series([path], title, whole_file=True, readable=has_frames))
-        else:
-            part = parts[uid, title].setdefault(path.parent, Series([], title))
-            part.files.append(path)
-            part.instances.add(instance)
-    return alone + [series for by_folder in parts.values() for series in _joined(list(by_folder.values()))]
-
-
-def series_title(header: object) -> str:
-    """Its number and description, as far as it has them."""
-    parts = (getattr(header, keyword, None) for keyword in ("SeriesNumber", "SeriesDescription"))
-    return " ".join(str(part) for part in parts if part not in (None, ""))
+        part = parts[uid, title].setdefault(path.parent, Series([], title))
+        part.files.append(path)
+        part.instances.add(instance)
+    found = [series for by_folder in parts.values() for series in _joined(list(by_folder.values()))]
+    found = [volume for series in found for volume in _volumes_in(series, with_frames)]
+    return damaged + _with_lone_slices_joined(found, with_position)
 
 
 def series_files(path: Path) -> list[Path]:
@@ -78,3 +79,25 @@ def _joined(parts: list[Series]) -> list[Series]:
     if len(set(instances)) < len(instances):
         return parts
     return [Series([path for part in parts for path in part.files], parts[0].title)]
+
+
+def _volumes_in(series: Series, with_frames: set[Path]) -> list[Series]:
+    """A series' multi-frame files are either the parts of one volume, or a volume each, such as one for each echo."""
+    whole = [path for path in series.files if path in with_frames]
+    if not whole or (len(series.files) > 1 and not are_separate_volumes(series.files)):
+        return [series]
+    rest = [path for path in series.files if path not in with_frames]
+    return [Series([path], series.title, whole_file=True) for path in whole] + [Series(rest, series.title)] * bool(rest)
+
+
+def _with_lone_slices_joined(found: Sequence[Series], with_position: set[Path]) -> list[Series]:
+    """Some anonymisers give each slice a series UID of its own, and an archive then gives each a folder."""
+    lone = [series for series in found if len(series.files) == 1 and series.files[0] in with_position]
+    in_folder = Counter(path.parent for series in found for path in series.files)
+    stacks = defaultdict(list)
+    for series in lone:
+        [path] = series.files
+        stacks[series.title, path.parent if in_folder[path.parent] > 1 else path.parent.parent].append(path)
+    joined = [Series(files, title) for (title, _), files in stacks.items() if len(files) >= MIN_SLICES]
+    taken = {path for series in joined for path in series.files}
+    return [series for series in found if series.files[0] not in taken] + joined

@@ -8,11 +8,19 @@ from pathlib import Path
 import nibabel
 import numpy as np
 
+from capsnet_monai.errors import InputError
 from capsnet_monai.readers.checks import Refusal, check_affine, check_picture_size, check_volume_shape, reading
 from capsnet_monai.readers.content import LPS_TO_RAS, Volume, inverted, square_side
-from capsnet_monai.readers.dicom.headers import Header, count_frames, frame_value, numbers, read_header, require_image
+from capsnet_monai.readers.dicom.headers import (
+    Header,
+    count_frames,
+    frame_value,
+    numbers,
+    read_header,
+    require_image,
+    series_title,
+)
 from capsnet_monai.readers.dicom.pixels import read_frames, shown_inverted
-from capsnet_monai.readers.dicom.series import series_title
 
 MIN_SLICES = 4
 SAME_PLACE_MM = 0.02
@@ -47,6 +55,8 @@ def read_dicom_volume(files: Sequence[Path]) -> Volume:
                     voxels[places[path, frame]] = rows
     modality = first.get("Modality") or "MR"
     doubts = [] if modality in ("MR", "OT") else [f"the header says that the modality is {modality}, not MR"]
+    if len({part.header.get("SeriesInstanceUID") for part in slices}) > 1:
+        doubts.append("each slice has a series UID of its own, so they were joined by their series number and place")
     voxels = inverted(voxels) if shown_inverted(first) else voxels
     return Volume(voxels.T, affine, doubts, dicom_files=[str(path) for path in paths])
 
@@ -73,6 +83,27 @@ def stack_slices(files: Sequence[Path]) -> tuple[list[Slice], np.ndarray]:
         title = series_title(headers[files[0]])
         raise Refusal(f"series {title}: {error}" if title else str(error)) from None
     return slices, LPS_TO_RAS @ nibabel.affines.from_matvec(steps, slices[0].position)
+
+
+def are_separate_volumes(files: Sequence[Path]) -> bool:
+    """Whether a series' files show one place several times, or in several planes, and so are no parts of one stack."""
+    try:
+        with reading(files[0]):
+            stacks = [_slices_in(path, read_header(path)) for path in files]
+    except InputError:  # the series then fails with that cause
+        return False
+    if not all(stack and stack[0].is_parallel_to(stacks[0][0]) for stack in stacks):
+        return True
+    normal = np.cross(*stacks[0][0].plane)
+    places = [np.array([part.position for part in stack]) @ normal for stack in stacks]
+    if max(map(min, places)) > min(map(max, places)):
+        return False
+    try:  # they overlap, but may take turns
+        with reading(files[0]):
+            stack_slices(files)
+    except InputError:
+        return True
+    return False
 
 
 def _slices_in(path: Path, header: Header) -> list[Slice]:
