@@ -1,5 +1,6 @@
 """Find the scans to segment."""
 
+import os
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -32,7 +33,7 @@ def find_scans(
     series_in = cache(_series_in)  # a shell's * names every slice
     names: dict[Source, Path] = {}
     for given in map(_absolute, map(as_path, ensure_tuple(inputs))):
-        if given.is_dir():
+        if os.path.isdir(given):
             found = scans_among(record.list_files(given), task)
             # A folder without scans stays in the list, so that it gets a failed row and does not vanish.
             for source in found or [Source(given, (), given / "folder")]:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,9 @@ from capsnet_monai.data.inputs import scans_among
 from capsnet_monai.data.jsrt import find_jsrt_pairs
 from capsnet_monai.data.layouts import FREESURFER_TEMPLATES
 from capsnet_monai.data.naming import as_cases, name_below
-from capsnet_monai.data.sources import source_at, sources_among
+from capsnet_monai.data.sources import Source, source_at, sources_among
 from capsnet_monai.errors import InputError
-from capsnet_monai.readers.formats import without_extension
+from capsnet_monai.readers.formats import NRRD_ENDINGS, has_ending, without_extension
 from capsnet_monai.tasks import find_task
 from capsnet_monai.utils.files import as_path, read_json
 from capsnet_monai.utils.folders import files_under
@@ -21,6 +22,13 @@ Case = dict[str, str]
 
 BIDS_SUBJECT = re.compile(r"(?<![A-Za-z0-9])sub-[A-Za-z0-9]+")
 ADNI_SUBJECT = re.compile(r"(?<!\d)\d{3}_S_\d{4,5}(?!\d)")
+# What 3D Slicer and this program add to the name of the image.
+LABEL_MARK = re.compile(r"(?<=.)(\.seg|-label|_seg)$", re.IGNORECASE)
+SECTIONS = {
+    "training": ("training", "train"),
+    "validation": ("validation", "val", "valid", "validate"),
+    "test": ("test", "testing"),
+}
 
 
 def find_labelled_cases(
@@ -55,8 +63,18 @@ def find_list(source: Path) -> Path | None:
     return next((path for path in (source, source / "dataset.json") if path.is_file()), None)
 
 
+def section_names(path: Path) -> dict[str, str]:
+    """The list's own name for each section that it has."""
+    content = read_json(path)
+    filled = [name for name, entries in content.items() if entries] if isinstance(content, dict) else []
+    spellings = [(section, word, name) for section, words in SECTIONS.items() for word in words for name in filled]
+    return {section: name for section, word, name in reversed(spellings) if name.lower() == word}
+
+
 def listed_cases(path: Path, section: str) -> list[Case]:
     content = read_json(path)
+    if isinstance(content, dict) and not content.get(section):
+        section = section_names(path).get(section, section)
     entries = content.get(section) if isinstance(content, dict) else None
     if not isinstance(entries, list) or not entries:
         raise InputError(f'{path}: the list has no cases under "{section}"')
@@ -81,9 +99,7 @@ def paired_cases(folder: Path, task: str, **_: Any) -> list[Case]:
         return []
     if not (folder / "labels").is_dir():
         raise InputError(f"{folder}: it has images/ but no labels/")
-    labels: dict[Path, list[Path]] = {}
-    for label in sources_among(files_under(folder / "labels"), task):
-        labels.setdefault(name_below(folder / "labels", label), []).append(label.image)
+    labels = _labels_by_name(folder / "labels", task)
     cases = []
     for scan in scans_among(files_under(folder / "images"), task):
         image, relative = scan.image, scan.image.relative_to(folder / "images")
@@ -94,6 +110,21 @@ def paired_cases(folder: Path, task: str, **_: Any) -> list[Case]:
         image = scan.files[0] if image.is_dir() and scan.stem != image else image
         cases.append(_case(image, matches[0], _subject_in(relative if relative.name else Path(scan.stem.name))))
     return cases
+
+
+def _labels_by_name(folder: Path, task: str) -> dict[Path, list[Path]]:
+    """A label that has an image's very name wins over one with a mark, such as NAME.seg.nrrd."""
+    files = files_under(folder)
+    sources = sources_among(files, task)
+    sources += set(map(Source.at, filter(partial(has_ending, endings=NRRD_ENDINGS), files))) - set(sources)
+    exact: dict[Path, list[Path]] = {}
+    marked: dict[Path, list[Path]] = {}
+    for label in sources:
+        name = name_below(folder, label)
+        exact.setdefault(name, []).append(label.image)
+        if mark := LABEL_MARK.search(name.name):
+            marked.setdefault(name.with_name(name.name[: mark.start()]), []).append(label.image)
+    return marked | exact
 
 
 def jsrt_cases(folder: Path, section: str, training_fold: int | None, **_: Any) -> list[Case]:

@@ -1,9 +1,11 @@
 """Pick the T1 scans in BIDS trees and FreeSurfer subjects folders, which also hold masks and other contrasts."""
 
+import logging
+import os
 import re
 from pathlib import Path
 
-from capsnet_monai.readers.formats import without_extension
+from capsnet_monai.readers.formats import is_unmarked, without_extension
 from capsnet_monai.utils.folders import walk
 
 # The whole head comes first, as in any other input. All but the last two are on the grid of FreeSurfer's own results.
@@ -16,35 +18,49 @@ BIDS_NAME = re.compile(r"sub-[A-Za-z0-9+]+_")
 BIDS_DATATYPES = ("anat", "dwi", "fmap", "func", "perf", "pet", "swi")
 BIDS_EXTRAS = ("code", "derivatives", "sourcedata", "stimuli")
 
+logger = logging.getLogger(__name__)
+
 
 def brain_files_under(folder: Path) -> list[Path]:
     """The files at any depth, but of a FreeSurfer subject only one T1, and of a BIDS tree only the raw T1w images."""
     found: list[Path] = []
     trees: list[Path] = []
+    subjects: list[Path] = []
     for parent, folders, names in walk(folder):
         if parent.name == "mri" and _is_freesurfer(parent):
             t1s = [parent / f"{name}.mgz" for name in FREESURFER_T1S]
-            found.append(next(filter(Path.exists, t1s), t1s[0]))  # without any, the subject gets a failed row
+            found.append(next(filter(os.path.exists, t1s), t1s[0]))  # without any, the subject gets a failed row
             folders.clear()
             continue
         if _is_freesurfer(parent / "mri") or any(_is_freesurfer(parent / name / "mri") for name in folders):
             folders[:] = [name for name in folders if name not in FREESURFER_EXTRAS]
         folders[:] = [name for name in folders if not name.startswith(FREESURFER_TEMPLATES)]
+        # A link to a missing folder is listed among the files.
+        names = [name for name in names if not name.startswith(FREESURFER_TEMPLATES) or os.path.isfile(parent / name)]
         if _is_bids_root(parent, folders, names):
             trees.append(parent)
-            folders[:] = [name for name in folders if name not in BIDS_EXTRAS]
+            folders[:], names = ([name for name in listed if name not in BIDS_EXTRAS] for listed in (folders, names))
+            subjects += [parent / name for name in folders if name.startswith("sub-")]
         in_tree = any(
             parent.is_relative_to(tree) and parent.relative_to(tree).as_posix().startswith("sub-") for tree in trees
         )
         for name in names:
             in_bids = in_tree or (parent.name in BIDS_DATATYPES and BIDS_NAME.match(name))
-            if not in_bids or _is_t1w(name):
+            if not in_bids or _is_t1w(name) or _is_missing_folder(parent / name):
                 found.append(parent / name)
+    with_image = {parent for path in found for parent in path.parents}
+    for subject in subjects:
+        if subject not in with_image:
+            logger.warning("%s: this BIDS subject has no T1w image, and is left out", subject)
     return sorted(found)
 
 
+def _is_missing_folder(path: Path) -> bool:
+    return (path.name == "anat" or path.name.startswith("ses-")) and is_unmarked(path) and not os.path.exists(path)
+
+
 def _is_freesurfer(mri: Path) -> bool:
-    return mri.is_dir() and any((mri / f"{name}.mgz").exists() for name in FREESURFER_MARKS)
+    return os.path.isdir(mri) and any(os.path.lexists(mri / f"{name}.mgz") for name in FREESURFER_MARKS)
 
 
 def _is_bids_root(folder: Path, folders: list[str], names: list[str]) -> bool:

@@ -34,7 +34,7 @@ def as_cases(
                 names[index] = stems[index].relative_to(common)
     for group in _clashes(names):
         for index in group:
-            if not sources[index].image.is_dir():
+            if not os.path.isdir(sources[index].image):
                 names[index] = names[index].with_name(sources[index].image.name.replace(".", "_"))
     taken = {os.path.realpath(path).casefold() for source in sources for path in source.files}
     cases = []

@@ -1,6 +1,9 @@
 """Gather files into the images that they hold: one file, a header with its data, or a DICOM series."""
 
+import os
 import re
+import stat
+import zlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -12,7 +15,8 @@ from capsnet_monai.readers.checks import reading
 from capsnet_monai.readers.choice import counts_as_dicom, source_files
 from capsnet_monai.readers.dicom.headers import is_dicom
 from capsnet_monai.readers.dicom.series import Series, group_series, series_files
-from capsnet_monai.readers.formats import has_ending, without_extension
+from capsnet_monai.readers.formats import DICOM_ENDINGS, Formats, has_ending, is_unmarked, without_extension
+from capsnet_monai.readers.packing import open_unpacked
 from capsnet_monai.tasks import find_task
 
 
@@ -26,19 +30,34 @@ class Source:
 
     @classmethod
     def at(cls, path: Path) -> "Source":
-        return cls(path, tuple(source_files(path)), path if path.is_dir() else without_extension(path))
+        return cls(path, tuple(source_files(path)), path if os.path.isdir(path) else without_extension(path))
 
 
 def sources_among(files: Sequence[Path], task: str) -> list[Source]:
     """The images of the task's formats, in the order of their paths."""
     record, dicoms = find_task(task), dict.fromkeys(filter(counts_as_dicom, files))
-    others = [path for path in files if path not in dicoms and has_ending(path, record.formats.extensions)]
+    others = [path for path in files if path not in dicoms and _is_or_may_be_image(path, record.formats)]
     found, series = list(map(Source.at, others)), group_series(dicoms)
     if record.stacks_dicom:
         found += _series_sources(series, Counter(path.parent for path in [*others, *dicoms]))
     else:
         found += [Source.at(path) for one in series for path in one.files]
     return distinct(sorted(found, key=lambda source: (source.image, source.stem)))
+
+
+def _is_or_may_be_image(path: Path, formats: Formats) -> bool:
+    """What cannot be read may be DICOM, or a link to a folder. As a case it fails, and does not vanish."""
+    if has_ending(path, formats.extensions + DICOM_ENDINGS):
+        return True
+    if not is_unmarked(path):
+        return False
+    try:
+        if not stat.S_ISREG(path.stat().st_mode):  # opening a pipe would wait for ever
+            return False
+        with open_unpacked(path) as file:  # a slice has a number, which a marker such as DONE has not
+            return not any(file.read(132)) and bool(re.search(r"\d", path.name))
+    except (OSError, EOFError, zlib.error):
+        return True
 
 
 def source_at(path: Path, task: str) -> Source:

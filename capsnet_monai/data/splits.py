@@ -1,51 +1,97 @@
 """Which cases train, and which validate."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
-from capsnet_monai.data.labelled import Case, find_labelled_cases, find_list, listed_cases
+from capsnet_monai.data.labelled import Case, find_labelled_cases, find_list, listed_cases, section_names
+from capsnet_monai.data.people import people_in, shared_subjects
 from capsnet_monai.errors import InputError
+from capsnet_monai.models.weights import read_tensors
 from capsnet_monai.utils.files import as_path, read_json
+
+Split = dict[str, list[Case]]
 
 logger = logging.getLogger(__name__)
 
 
 def training_split(
-    source: str | Path | None, task: str, validation_fraction: float, training_fold: int = 1
-) -> dict[str, list[Case]]:
-    """The ``training`` and ``validation`` cases: a list's own sections if it has both, or else a split by subject."""
+    source: str | Path | None,
+    task: str,
+    validation_fraction: float,
+    training_fold: int = 1,
+    run: str | Path | None = None,
+) -> Split:
+    """The ``training`` and ``validation`` cases: a list's own sections if it has both, or else a split by subject.
+
+    Args:
+        run: the folder of the run. If it holds a checkpoint with the first release's split, that split is kept.
+    """
     cases = find_labelled_cases(source, task, "training", training_fold)
     listing = find_list(as_path(source).absolute()) if cases else None
-    if listing is not None:
-        _warn_of_shared_subjects(listing, cases)
-        if read_json(listing).get("validation"):
-            return {"training": cases, "validation": listed_cases(listing, "validation")}
-    return split_by_subject(cases, validation_fraction)
+    sections = section_names(listing) if listing else {}
+    if listing and read_json(listing).get("validation"):
+        split = {"training": cases, "validation": listed_cases(listing, "validation")}
+    elif first := _first_releases_split(cases, validation_fraction, run):
+        split = first
+    elif listing and "validation" in sections:
+        split = {"training": cases, "validation": listed_cases(listing, "validation")}
+    else:
+        split = split_by_subject(cases, validation_fraction)
+    _warn_of_shared_subjects(listing or source, "validation", split["training"], split["validation"])
+    if listing:
+        with suppress(InputError):  # absent, or without labels, as the Decathlon's own test sections are
+            _warn_of_shared_subjects(listing, "test", cases, listed_cases(listing, "test"))
+        _warn_of_other_sections(listing, sections)
+    return split
 
 
-def _warn_of_shared_subjects(listing: Path, training: Sequence[Case]) -> None:
-    for section in ("validation", "test"):
-        try:
-            others = listed_cases(listing, section)
-        except InputError:  # absent, or without labels, as the Decathlon's own test sections are
-            continue
-        if shared := sorted({case["subject"] for case in training} & {case["subject"] for case in others}):
-            names = ", ".join(shared)
-            logger.warning('%s: "%s" scores will lean high, since these train too: %s', listing, section, names)
-
-
-def split_by_subject(cases: Sequence[Case], validation_fraction: float, seed: int = 0) -> dict[str, list[Case]]:
+def split_by_subject(cases: Sequence[Case], validation_fraction: float, seed: int = 0) -> Split:
     """Hold out that share of the subjects as ``validation``: at least one, unless the share is 0 or none is left."""
+    return _split(cases, people_in(cases), validation_fraction, seed)
+
+
+def split_identity(split: Mapping[str, Sequence[Mapping[str, str]]]) -> dict[str, list[list[str]]]:
+    """What a checkpoint keeps of a split. It has no folders, so that the data may move."""
+    return {
+        section: sorted([case.get("subject", ""), Path(case["image"]).name] for case in members)
+        for section, members in split.items()
+    }
+
+
+def _split(cases: Sequence[Case], people: Sequence[str], validation_fraction: float, seed: int = 0) -> Split:
     if not 0 <= validation_fraction < 1:
         raise InputError(f"validation_fraction must be at least 0 and below 1, got {validation_fraction}")
-    subjects = sorted({case["subject"] for case in cases})
+    subjects = sorted(set(people))
     count = min(max(1, round(validation_fraction * len(subjects))), len(subjects) - 1) if validation_fraction else 0
     # RandomState's stream is fixed across numpy releases, so a stored run keeps its split.
     held_out = {subjects[index] for index in np.random.RandomState(seed).permutation(len(subjects))[:count]}
     return {
-        "training": [case for case in cases if case["subject"] not in held_out],
-        "validation": [case for case in cases if case["subject"] in held_out],
+        "training": [case for case, person in zip(cases, people, strict=True) if person not in held_out],
+        "validation": [case for case, person in zip(cases, people, strict=True) if person in held_out],
     }
+
+
+def _first_releases_split(cases: Sequence[Case], validation_fraction: float, run: str | Path | None) -> Split | None:
+    """If the run has it. That release took each spelling for another subject, and ignored a section named val."""
+    if run is None or not (checkpoint := as_path(run) / "checkpoint.pt").is_file():
+        return None
+    split, stored = _split(cases, [case["subject"] for case in cases], validation_fraction), read_tensors(checkpoint)
+    return split if isinstance(stored, dict) and stored.get("cases") == split_identity(split) else None
+
+
+def _warn_of_shared_subjects(source: object, section: str, training: Sequence[Case], others: Sequence[Case]) -> None:
+    if shared := shared_subjects(training, others):
+        logger.warning('%s: "%s" scores will lean high, since these train too: %s', source, section, ", ".join(shared))
+
+
+def _warn_of_other_sections(listing: Path, sections: Mapping[str, str]) -> None:
+    for name, entries in read_json(listing).items():
+        is_labelled = isinstance(entries, list) and any(
+            isinstance(entry, dict) and "label" in entry for entry in entries
+        )
+        if is_labelled and name not in sections.values():
+            logger.warning('%s: "%s" is ignored; the sections are training, validation and test', listing, name)

@@ -22,6 +22,7 @@ from capsnet_monai.transforms.brain.finding import find_brain
 from capsnet_monai.transforms.brain.inspection import left_minus_right
 from capsnet_monai.transforms.brain.registration import STANDARD_GRID, STANDARD_SHAPE
 from capsnet_monai.utils.files import as_path
+from capsnet_monai.utils.locks import training_in
 
 logger = logging.getLogger(__name__)
 
@@ -36,7 +37,8 @@ class FinderWriter:
         self.path = as_path(output_dir) / "finder.pt"
 
     def attach(self, engine: Engine) -> None:
-        ProgressBar().attach(engine, output_transform=lambda output: float(output["loss"].detach()))
+        engine.run = training_in(self.path.parent)(engine.run)  # type: ignore[method-assign]
+        ProgressBar(disable=None).attach(engine, output_transform=lambda output: float(output["loss"].detach()))
         engine.add_event_handler(Events.COMPLETED, self.finish)
 
     def finish(self) -> None:

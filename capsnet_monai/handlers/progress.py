@@ -1,6 +1,8 @@
 """Show how training goes, in the terminal and in TensorBoard."""
 
 import logging
+import math
+import time
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -17,7 +19,10 @@ logger = logging.getLogger(__name__)
 
 
 class TrainingLog:
-    """A progress bar, a line for each validation, and curves of the loss, rate and score in ``tensorboard/``."""
+    """A progress bar, a line for each validation, and curves of the loss, rate and score in ``tensorboard/``.
+
+    Without a terminal, a line every 100 steps, or every tenth of a shorter run, takes the place of the bar.
+    """
 
     def __init__(self, optimizer: Optimizer, output_dir: str | Path, total_steps: int) -> None:
         self.optimizer, self.log_dir, self.total_steps = optimizer, as_path(output_dir) / "tensorboard", total_steps
@@ -40,7 +45,8 @@ class TrainingLog:
             logger.info("Resuming from step %d. The run keeps its own weights and learning rate.", step)
         # Steps that a killed run logged after its last checkpoint are run again, so their points are dropped.
         self.writer = self.opened.enter_context(SummaryWriter(str(self.log_dir), purge_step=step + 1 if step else 0))
-        self.bar = tqdm(desc="Training", total=max(step, self.total_steps), initial=step, unit="step", mininterval=1)
+        total, self.start = max(step, self.total_steps), (step, time.monotonic())
+        self.bar = tqdm(desc="Training", total=total, initial=step, unit="step", mininterval=1, disable=None)
         self.opened.enter_context(self.bar)
 
     def _log_step(self, engine: Engine) -> None:
@@ -49,6 +55,13 @@ class TrainingLog:
         self.writer.add_scalar("train/learning_rate", self.optimizer.param_groups[0]["lr"], engine.state.iteration)
         self.bar.set_postfix(loss=f"{loss:.3f}", refresh=False)
         self.bar.update()
+        if self.bar.disable and engine.state.iteration % min(100, math.ceil(self.total_steps / 10)) == 0:
+            self._log_line(engine.state.iteration, loss)
+
+    def _log_line(self, step: int, loss: float) -> None:
+        first_step, began = self.start
+        left = tqdm.format_interval((time.monotonic() - began) * (self.total_steps - step) / (step - first_step))
+        logger.info("Trained %d of %d steps: loss %.3f, about %s left", step, self.total_steps, loss, left)
 
     def _log_validation(self, engine: Engine) -> None:
         step, metrics = engine.state.iteration, engine.state.metrics

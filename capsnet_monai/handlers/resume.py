@@ -10,6 +10,7 @@ from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LambdaLR, LRScheduler
 
 from capsnet_monai.data import StepLoader
+from capsnet_monai.data.splits import split_identity
 from capsnet_monai.errors import InputError
 from capsnet_monai.models import ModelDescription
 from capsnet_monai.models.weights import read_tensors, write_tensors
@@ -54,11 +55,7 @@ class Resumer:
             "model": model.without_quality(model.to_dict()),
             "file_values": dict(file_values),
             "method": [type(optimizer).__name__, type(scheduler).__name__],
-            # Without their folders, so that the data may move.
-            "cases": {
-                section: sorted([case.get("subject", ""), Path(case["image"]).name] for case in members)
-                for section, members in cases.items()
-            },
+            "cases": split_identity(cases),
         }
 
     def attach(self, engine: Engine) -> None:

@@ -12,6 +12,7 @@ from capsnet_monai.networks.checks import require_counts
 from capsnet_monai.utils import processes
 from capsnet_monai.utils.backups import set_aside
 from capsnet_monai.utils.files import as_path
+from capsnet_monai.utils.locks import training_in
 
 
 class ValidationEvents(EventEnum):
@@ -24,6 +25,7 @@ class BestModelKeeper:
     Without validation cases the latest weights are written. A model that another run left in ``output_dir`` is first
     copied to ``previous/CHECKSUM/``. The score goes to ``state.metrics["validation"]`` of the trainer and the best to
     ``state.metrics["best"]``; then ``ValidationEvents.SCORED`` fires. Attach it before the handlers that use them.
+    While the engine runs, another training into ``output_dir`` is refused.
 
     Args:
         evaluator: higher values of its key metric are better.
@@ -46,6 +48,8 @@ class BestModelKeeper:
         self.interval, self.total_steps, self.score_start = interval, total_steps, score_start
 
     def attach(self, engine: Engine) -> None:
+        if processes.is_first():  # around the whole run, since no event comes before all others or after all errors
+            engine.run = training_in(self.output_dir)(engine.run)  # type: ignore[method-assign]
         engine.register_events(*ValidationEvents)
         engine.add_event_handler(Events.EPOCH_STARTED, self._before_first_step)
         engine.add_event_handler(Events.ITERATION_COMPLETED, self._after_step)

@@ -26,7 +26,9 @@ def write_tensors(path: Path, content: Any) -> None:
 
 
 def save_weights(network: nn.Module, path: Path) -> None:
-    write_tensors(path, {key: value.cpu() for key, value in network.state_dict().items()})
+    state = network.state_dict()  # changed in place, since a copy would lose its metadata
+    state.update({key: value.cpu() for key, value in state.items()})
+    write_tensors(path, state)
 
 
 def load_weights(network: nn.Module, path: Path) -> None:
@@ -42,4 +44,7 @@ def load_weights(network: nn.Module, path: Path) -> None:
             )
     if not all(value.isfinite().all() for value in stored.values()):
         raise InputError(f"{path}: the weights hold NaN or infinite values")
-    network.load_state_dict(stored)
+    try:
+        network.load_state_dict(stored)
+    except RuntimeError as error:
+        raise InputError(f"{path}: {error} Keep them beside the model.json that they were trained with") from None

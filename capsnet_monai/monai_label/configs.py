@@ -52,10 +52,10 @@ def _described(metadata: dict[str, Any], model: ModelDescription) -> dict[str, A
     names = {value: name.replace("_", " ") for name, value in model.labels.items()}
     metadata["description"] = f"{model.architecture['name']} for: {', '.join(names.values())}. For research only"
     formats = metadata["network_data_format"]
-    formats["outputs"]["pred"].update(
-        num_channels=model.out_channels,
-        channel_def={"0": "background"} | {str(value): names[value] for value in sorted(names)},
-    )
+    values = {"0": "background"} | {str(value): names[value] for value in sorted(names)}
+    formats["post_processed_outputs"]["pred"].update(channel_def=values, value_range=[0, max(names)])
+    # Label takes the mask's values from where the specification has the network's channels.
+    formats["outputs"]["pred"].update(num_channels=model.out_channels, channel_def=values)
     if model.input_shape:
         formats["inputs"]["image"]["spatial_shape"] = formats["outputs"]["pred"]["spatial_shape"] = model.input_shape
     return metadata

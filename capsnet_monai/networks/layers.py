@@ -42,7 +42,7 @@ class ConvCapsules(nn.Module):
         iterations: of routing.
         balanced: start with a bias of 0, and with votes whose spread keeps capsule lengths steady with depth.
             The weights are stored at one scale and multiplied by a fixed gain, so one learning rate suits all
-            layers. The gain is not in the state dict: weights only fit a layer built with the same setting.
+            layers. Weights only fit a layer built with the same setting, and ``load_state_dict`` refuses others.
             The default is the papers' start: PyTorch's own for the votes, and a bias of 0.1.
         detach_coupling: see :func:`dynamic_routing`.
         fused: use the fused kernel where it applies: float32 or autocast on the CPU, and not being scripted, traced or
@@ -151,6 +151,19 @@ class ConvCapsules(nn.Module):
         settings = self.stride, isinstance(self, TransposedConvCapsules), iterations, kernel_takes_bfloat16()
         weight = cast(Tensor, self.vote.weight) * self.gain
         return fused_vector_layer(children, weight, self.bias, *settings, self.detach_coupling)
+
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        super()._save_to_state_dict(destination, prefix, keep_vars)
+        # Beside the keys, where PyTorch keeps each module's version, so that the tensors are the same with any release.
+        if hasattr(destination, "_metadata"):
+            destination._metadata[prefix[:-1]]["balanced"] = self.gain != 1
+
+    def _load_from_state_dict(self, state: Any, prefix: str, metadata: Any, *others: Any) -> None:  # type: ignore[override]
+        if (saved := metadata.get("balanced", self.gain != 1)) != (self.gain != 1):
+            raise RuntimeError(
+                f"The weights were saved with balanced={saved}, but the network has balanced={not saved}."
+            )
+        super()._load_from_state_dict(state, prefix, metadata, *others)
 
     def extra_repr(self) -> str:
         return (

@@ -1,5 +1,6 @@
 """Which reader a file gets: DICOM is told by its content, and every other format by the name's ending."""
 
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -50,13 +51,13 @@ def load_radiograph(path: Path) -> Radiograph:
 
 def counts_as_dicom(path: Path) -> bool:
     """A damaged file is still known by its name."""
-    return is_dicom(path) or (has_ending(path, DICOM_ENDINGS) and path.is_file())
+    return is_dicom(path) or (has_ending(path, DICOM_ENDINGS) and os.path.isfile(path))
 
 
 def source_files(path: Path) -> list[Path]:
     """The path's file and those that hold the rest of its image, or all files below a folder."""
     others: list[Path] = []
-    if path.is_dir():
+    if os.path.isdir(path):
         return files_under(path)
     if has_ending(path, PAIR_ENDINGS):
         others = list(pair_files(path).values())

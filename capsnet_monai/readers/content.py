@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,11 @@ LUMA = np.array([0.299, 0.587, 0.114])
 
 @dataclass
 class Volume:
-    """``affine`` maps the indices of ``voxels`` to RAS in mm. ``space_code`` and ``unit`` are for the mask's header."""
+    """``affine`` maps the indices of ``voxels`` to RAS in mm.
+
+    ``space_code``, ``unit`` and a NIfTI's ``forms`` are for the mask's header. ``segments`` has the value of each name
+    in a file from 3D Slicer.
+    """
 
     voxels: np.ndarray
     affine: np.ndarray
@@ -21,6 +26,8 @@ class Volume:
     space_code: int = 1  # the scanner's
     unit: str = "mm"
     dicom_files: list[str] = field(default_factory=list)
+    forms: dict[str, Any] = field(default_factory=dict)
+    segments: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass

@@ -1,5 +1,6 @@
 """The kinds of file that are read and written. ``--help`` imports this, so each library waits until it is used."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -52,6 +53,7 @@ META_ENDINGS = (".mha", ".mhd")
 PICTURE_ENDINGS = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
 # DICOM is also known by its content, under any name.
 DICOM_ENDINGS = tuple(ending + packed for packed in ("", ".gz") for ending in (".dcm", ".dicom", ".dic", ".ima"))
+NOT_SCANS = ("README", "CHANGES", "LICENSE", "VERSION", "LOCKFILE", "DICOMDIR")
 
 VOLUMES = Formats(
     "NIfTI, MGZ, NRRD, MetaImage or DICOM",
@@ -80,11 +82,24 @@ def without_extension(path: Path) -> Path:
     return path.with_name(path.name[: len(path.name) - len(ending)] or path.name)
 
 
+def is_unmarked(path: Path) -> bool:
+    """Whether the name leaves open what it holds, as those of DICOM files and of folders do."""
+    name = path.name.removesuffix(".gz")
+    return not re.search(r"\.[A-Za-z]\w{0,4}$", name) and name.upper() not in NOT_SCANS
+
+
 def require_file(path: Path, formats: Formats) -> None:
     if path.is_dir():
         raise InputError(f"{path}: a folder with no {formats.name} file in it")
+    if path.is_symlink() and not path.exists():
+        raise InputError(
+            f"{path}: a link to {path.readlink()}, which is missing; it may not have been fetched or mounted"
+        )
     if not path.is_file():
         raise InputError(f"{path}: no such file")
+    with path.open("rb") as file:  # a locked file has a better message
+        if not has_ending(path, formats.extensions) and not any(file.read(132)):
+            raise InputError(f"{path}: it is empty, or has only zeros where a header should be; it may be truncated")
     if not has_ending(path, formats.extensions):
         endings = ", ".join(formats.extensions)
         raise InputError(f"{path}: not a {formats.name} file; unless it is DICOM, the name must end in {endings}")

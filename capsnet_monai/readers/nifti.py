@@ -17,6 +17,11 @@ from capsnet_monai.readers.formats import MGH_ENDINGS, PAIR_ENDINGS, has_ending
 from capsnet_monai.readers.packing import is_gzip, open_unpacked
 
 HEAD_MM = (20, 2000)  # the longest side of any scan of a head
+# All by which a reader may place the voxels.
+FORM_FIELDS = (
+    *("qform_code", "quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),
+    *("sform_code", "srow_x", "srow_y", "srow_z", "pixdim", "xyzt_units"),
+)
 
 
 def pair_files(path: Path) -> dict[str, Path]:
@@ -51,6 +56,7 @@ def as_volume(image: Any, data_file: Path | None = None) -> Volume:
     volume = Volume(image.get_fdata("unchanged", np.float32).reshape(image.shape[:3]), np.array(image.affine))
     if isinstance(image, nibabel.Nifti1Pair):
         volume.space_code = int(image.header["sform_code"] or image.header["qform_code"])
+        volume.forms = {name: image.header[name].tolist() for name in FORM_FIELDS}
         volume.warnings += _form_doubts(image)
         _convert_to_mm(volume, _unit(image))
     elif isinstance(image, nibabel.AnalyzeImage):
@@ -146,9 +152,25 @@ def _form_doubts(image: nibabel.Nifti1Pair) -> list[str]:
     header = image.header
     if not header["sform_code"] and not header["qform_code"]:
         return ["neither qform nor sform is set, so the voxel order was taken as LAS; left and right may be wrong"]
-    if header["sform_code"] and header["qform_code"] and not _forms_agree(header):
-        return ["qform and sform disagree, and the sform was used; left and right may be wrong"]
-    return []
+    if not header["sform_code"]:
+        return []
+    conflict = header["qform_code"] and not _forms_agree(header)
+    steps, stated_mm3 = header.get_sform()[:3, :3], float(np.prod(header["pixdim"][1:4]))
+    # A shear alone, as from a tilted gantry, changes the volume but not the sides.
+    if 0 < stated_mm3 < np.inf and abs(np.linalg.norm(steps, axis=0).prod() / stated_mm3 - 1) > 0.01:
+        other, factor = "qform" if header["qform_code"] else "pixdim", abs(np.linalg.det(steps)) / stated_mm3
+        scale = (
+            f"{other} and sform disagree in scale, and the sform was used: volumes are {factor:.2f} times the {other}'s"
+        )
+        return [scale + ", and left and right may be wrong" * bool(conflict and _mirrored(header))]
+    return ["qform and sform disagree, and the sform was used; left and right may be wrong"] if conflict else []
+
+
+def _mirrored(header: Any) -> bool:
+    try:
+        return bool(nibabel.aff2axcodes(header.get_qform()) != nibabel.aff2axcodes(header.get_sform()))
+    except ValueError:  # the quaternion is no rotation
+        return True
 
 
 def _forms_agree(header: Any) -> bool:

@@ -6,6 +6,7 @@ import re
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import nibabel
 import numpy as np
@@ -14,6 +15,7 @@ from capsnet_monai.readers.checks import Refusal, check_affine, check_length, ch
 from capsnet_monai.readers.content import LPS_TO_RAS, Volume
 from capsnet_monai.readers.formats import NRRD_ENDINGS, has_ending
 from capsnet_monai.readers.itk_images import read_itk_header, read_itk_pixels
+from capsnet_monai.readers.slicer import has_segments, merge_layers
 
 CHUNK = 2**20
 ANATOMICAL_SPACES = (
@@ -60,20 +62,31 @@ def read_nrrd_or_meta(path: Path) -> Volume:
     if not (sizes := text.fields.get("sizes" if is_nrrd else "dimsize")):
         raise Refusal(f"its content is not {'NRRD' if is_nrrd else 'MetaImage'}, or it is damaged")
     shape = [*map(int, sizes.split())]
-    if shape[0] == 1 and len(shape) == 4 and is_nrrd:  # a list of one value a voxel
-        shape = shape[1:]
+    layers = 1
+    if len(shape) == 4 and is_nrrd and (shape[0] == 1 or has_segments(text.fields)):  # a list for each voxel
+        layers, *shape = shape
+        check_volume_shape([*shape[:2], shape[2] * layers])
     channels = int(text.fields.get("elementnumberofchannels", 1))
     check_volume_shape([*shape, channels] if channels > 1 else shape)
     for file in text.data_files():
         if not file.is_file():
             raise Refusal(f"its data file {file.name} is missing")
     header = read_itk_header(path, "NrrdImageIO" if is_nrrd else "MetaImageIO")
-    _check_data(text, math.prod(shape) * header.GetComponentSize())
+    _check_data(text, layers * math.prod(shape) * header.GetComponentSize())
     steps = np.array([np.multiply(header.GetDirection(axis)[:3], header.GetSpacing(axis)) for axis in range(3)]).T
     affine = LPS_TO_RAS @ nibabel.affines.from_matvec(steps, [header.GetOrigin(axis) for axis in range(3)])
     affine[:3] *= _mm_per_unit(text.fields)
     check_affine(affine)
-    return Volume(read_itk_pixels(header, 3).T, affine, _orientation_doubts(text.fields))
+    voxels, segments = read_voxels(header, text.fields)
+    return Volume(voxels, affine, _orientation_doubts(text.fields), segments=segments)
+
+
+def read_voxels(header: Any, fields: dict[str, str]) -> tuple[np.ndarray, dict[str, int]]:
+    """(X, Y, Z), and each segment's value if the file is from 3D Slicer."""
+    pixels = read_itk_pixels(header, 3)
+    if has_segments(fields):
+        return merge_layers(pixels.reshape(*pixels.shape[:3], -1).transpose(2, 1, 0, 3), fields)
+    return pixels.T, {}
 
 
 def _check_data(text: TextHeader, claimed: int) -> None:

@@ -9,6 +9,7 @@ from monai.data import MetaTensor
 
 from capsnet_monai.readers.choice import load_radiograph, load_volume
 from capsnet_monai.readers.content import Radiograph, Volume
+from capsnet_monai.readers.slicer import values_by_name
 
 
 def read_volume(path: Path, files: Sequence[str | Path] = ()) -> MetaTensor:
@@ -17,7 +18,18 @@ def read_volume(path: Path, files: Sequence[str | Path] = ()) -> MetaTensor:
 
 def read_volume_labels(path: Path, file_values: Mapping[str, int]) -> MetaTensor:
     """One file holds all structures, whatever their values."""
-    return read_volume(path)
+    return with_named_segments(read_volume(path), file_values)
+
+
+def with_named_segments(labels: MetaTensor, file_values: Mapping[str, int]) -> MetaTensor:
+    """3D Slicer numbers segments as they are drawn, so those that are named after a structure get its value."""
+    new_values = values_by_name(labels.meta.get("segments", {}), file_values)
+    if new_values is None:
+        return labels
+    given, renumbered = labels.as_tensor(), torch.zeros(labels.shape)
+    for old, new in new_values.items():
+        renumbered[given == old] = new
+    return MetaTensor(renumbered, meta={**labels.meta, "segments": {}})
 
 
 def volume_tensor(volume: Volume, name: str) -> MetaTensor:
@@ -29,6 +41,8 @@ def volume_tensor(volume: Volume, name: str) -> MetaTensor:
         "spatial_unit": volume.unit,
         "dicom_files": volume.dicom_files,
         "warnings": volume.warnings,
+        "forms": volume.forms,
+        "segments": volume.segments,
     }
     return MetaTensor(torch.from_numpy(volume.voxels)[None], affine=torch.as_tensor(volume.affine), meta=meta)
 

@@ -17,6 +17,7 @@ from capsnet_monai.reporting.overlays import as_data_url
 from capsnet_monai.reporting.views import View
 from capsnet_monai.runs.records import Records
 from capsnet_monai.utils import processes
+from capsnet_monai.utils.devices import with_index
 from capsnet_monai.utils.prefetching import one_ahead
 
 
@@ -73,7 +74,7 @@ class CaseEvaluator(Evaluator):
         if not cases:
             raise InputError("no input: set dataset_dir")
         processes.require_joined("distributed_inference.json")
-        self.failures = 0
+        self.failures, self.state.device = 0, with_index(self.state.device or "cpu")
         with processes.all_waiting():
             self.records.remove_leftovers(cases)
         if self.state.epoch_length:

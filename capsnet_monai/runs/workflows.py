@@ -13,8 +13,9 @@ import torch
 from monai.bundle import ConfigParser, ConfigWorkflow
 from monai.bundle.utils import merge_kv
 
-from capsnet_monai.errors import InputError, one_line
+from capsnet_monai.errors import InputError, find_cause, one_line
 from capsnet_monai.models import find_description
+from capsnet_monai.runs.setting_types import Misfit, misfits
 from capsnet_monai.tasks import bundle_root, find_task
 from capsnet_monai.utils.files import read_json
 from capsnet_monai.utils.quiet import quietly
@@ -46,8 +47,10 @@ def load_workflow(
         if start.derives_out_channels:  # so that an overlay can change the structures
             workflow.parser["architecture#arguments#out_channels"] = "@out_channels"
     shipped = {path.stem: path for path in sorted(configs.glob("overlays/*.json"))} if action == "train" else {}
-    for overlay in overlays:
-        _apply_overlay(workflow.parser, _find_overlay(overlay, shipped))
+    for path in (_find_overlay(overlay, shipped) for overlay in overlays):
+        if suspects := _apply_overlay(workflow.parser, path):
+            for step in "initialize", "run":
+                setattr(workflow, step, _blaming(path, suspects)(getattr(workflow, step)))
     if "device" in given:
         given["device"] = _usable_device(given["device"])
     workflow.parser.update({"bundle_root": configs.parent, **given})
@@ -108,21 +111,40 @@ def _find_overlay(name: str, shipped: Mapping[str, Path]) -> Path:
     return shipped.get(name, Path(name))
 
 
-def _apply_overlay(parser: ConfigParser, path: Path) -> None:
+@contextmanager
+def _blaming(path: Path, suspects: Sequence[Misfit]) -> Iterator[None]:
+    """The errors that a wrong type causes arise far from its setting."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(find_cause(error), InputError):
+            raise
+        raise InputError(
+            f"{one_line(error)}. The likely cause is in {path}: {'; '.join(map(str, suspects))}"
+        ) from error
+
+
+def _apply_overlay(parser: ConfigParser, path: Path) -> list[Misfit]:
+    """Returns the values of an unusual type that may still be right."""
     overlay = read_json(path)
     if not isinstance(overlay, dict):
         raise InputError(f"{path}: an overlay is a JSON object of ids and their values")
     # A new id is fine if the overlay uses it.
     used = re.findall(r"[@%](\w+)", json.dumps(overlay))
+    suspects: list[Misfit] = []
     for key, value in overlay.items():
         top = _ids_along(key)[0]
         if top not in used and not top.startswith("_"):
             require_id(parser, top, f"{path}: ")
+        suspects += misfits(parser, "#".join(_ids_along(key)), value)
+        if wrong := [suspect for suspect in suspects if suspect.is_certain]:
+            raise InputError(f"{path}: {wrong[0]}")
         try:
             merge_kv(parser, key, value)
         except (LookupError, ValueError) as error:
             raise InputError(f"{path}: {key} cannot be set ({one_line(error)})") from None
     mark_as_set(parser, overlay)
+    return suspects
 
 
 def _usable_device(name: str | torch.device) -> torch.device:

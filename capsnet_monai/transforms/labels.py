@@ -14,6 +14,7 @@ from torch import Tensor
 
 from capsnet_monai.geometry.grids import occupied
 from capsnet_monai.models import ModelDescription
+from capsnet_monai.readers.tensors import with_named_segments
 
 # The search takes tens of bytes for each voxel.
 RELABELLED_AT_ONCE = 100_000
@@ -28,13 +29,15 @@ class MapLabelsd(MapTransform):
 
     def __init__(self, keys: KeysCollection, model: ModelDescription, file_values: Mapping[str, int]) -> None:
         super().__init__(keys)
+        self.file_values = file_values
         self.values = {value: model.mask_value(name) for name, value in file_values.items()}
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         case = dict(data)
         for key in self.key_iterator(case):
+            given = with_named_segments(case[key], self.file_values)
             # Label files that were saved with a scale factor hold values such as 59.0004.
-            case[key] = MetaTensor(relabel(case[key].as_tensor().round(), self.values)).copy_meta_from(case[key])
+            case[key] = MetaTensor(relabel(given.as_tensor().round(), self.values)).copy_meta_from(given)
         return case
 
 

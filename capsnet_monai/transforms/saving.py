@@ -56,7 +56,7 @@ class SavePngMaskd(SaveMaskd):
 
 
 class SaveNiftiMaskd(SaveMaskd):
-    """Write uint8 with the input's affine, in the input's unit.
+    """Write uint8 with the input's affine and unit, and with a NIfTI input's own qform, sform and codes.
 
     Args:
         file_values: the value to write for each structure.
@@ -84,5 +84,16 @@ class SaveNiftiMaskd(SaveMaskd):
         image.set_qform(affine, space)
         image.set_sform(affine, space)
         image.header.set_xyzt_units(unit)
+        if mask.meta.get("forms") and np.allclose(mask.affine, mask.meta["original_affine"]):
+            image = _with_forms(image, mask.meta["forms"])
         image.header["descrip"] = MASK_STAMP
         image.to_filename(path)
+
+
+def _with_forms(image: nibabel.Nifti1Image, forms: Mapping[str, Any]) -> nibabel.Nifti1Image:
+    """Programs differ in which form they follow, so only the input's own put the mask on it in all of them."""
+    header = image.header.copy()
+    for name, value in forms.items():
+        header[name] = value
+    header["xyzt_units"] = forms["xyzt_units"] % 8 or image.header["xyzt_units"]  # without a unit of time
+    return nibabel.Nifti1Image(image.dataobj, None, header)

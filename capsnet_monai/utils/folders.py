@@ -1,16 +1,20 @@
 """List the files below a folder."""
 
+import logging
 import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from capsnet_monai.errors import InputError
+logger = logging.getLogger(__name__)
 
 
 def walk(folder: Path) -> Iterator[tuple[Path, list[str], list[str]]]:
-    """As ``os.walk``, but sorted and without hidden names. Linked folders are followed, each once."""
+    """As ``os.walk``, but sorted and without hidden names. Linked folders are followed, each once.
+
+    A folder that cannot be listed gets a warning.
+    """
     seen = set()
-    for parent, folders, files in os.walk(folder, onerror=_refuse_folder, followlinks=True):
+    for parent, folders, files in os.walk(folder, onerror=_warn_of_folder, followlinks=True):
         real = os.path.realpath(parent)
         folders[:] = [] if real in seen else _visible(folders)
         if real not in seen:
@@ -19,7 +23,7 @@ def walk(folder: Path) -> Iterator[tuple[Path, list[str], list[str]]]:
 
 
 def files_in(folder: Path) -> list[Path]:
-    return [folder / name for name in next(walk(folder))[2]]
+    return [folder / name for name in next(walk(folder), (folder, [], []))[2]]
 
 
 def files_under(folder: Path, extensions: tuple[str, ...] = ("",)) -> list[Path]:
@@ -31,5 +35,5 @@ def _visible(names: list[str]) -> list[str]:
     return sorted(name for name in names if not name.startswith("."))
 
 
-def _refuse_folder(error: OSError) -> None:
-    raise InputError(f"{error.filename}: cannot be listed ({error.strerror})")
+def _warn_of_folder(error: OSError) -> None:
+    logger.warning("%s: cannot be listed (%s), so any scans in it are left out", error.filename, error.strerror)

@@ -20,7 +20,9 @@ def test_both_configs_and_the_metadata_describe_the_shipped_model(task):
     assert inference("quality#configured") == shipped.quality()
     assert inference("quality#defaults") == shipped.quality()
     metadata = json.loads((bundle_root(task) / "configs/metadata.json").read_text())
-    channels = metadata["network_data_format"]["outputs"]["pred"]["channel_def"]
+    formats = metadata["network_data_format"]
+    scores, channels = formats["outputs"]["pred"], formats["post_processed_outputs"]["pred"]["channel_def"]
+    assert len(scores["channel_def"]) == scores["num_channels"] == shipped.out_channels
     assert {name.replace(" ", "_"): int(value) for value, name in channels.items()} == {
         "background": 0,
         **shipped.labels,

@@ -1,7 +1,11 @@
+import unicodedata
+
 import pytest
+import torch
 
 from capsnet_monai.data import split_by_subject, training_split
-from tests.phantoms import write_json
+from capsnet_monai.data.splits import split_identity
+from tests.phantoms import touch, train, write_folder, write_json
 
 
 @pytest.mark.parametrize(
@@ -28,3 +32,58 @@ def test_a_lists_own_validation_section_is_used_and_a_subject_in_two_sections_is
     }
     [line] = caplog.messages
     assert line.endswith('"test" scores will lean high, since these train too: sub-1')
+
+
+def entry(stem, **more):
+    return {"image": f"{stem}.nii", "label": f"{stem}_label.nii", **more}
+
+
+COMPOSED, DECOMPOSED = (unicodedata.normalize(form, "Zoé") for form in ("NFC", "NFD"))
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (entry("x/a"), entry("{folder}/x/a")),
+        (entry("x/a"), entry("x/../x/a")),
+        (entry("x/a"), entry("linked/a")),
+        (entry("x/a"), entry("alias")),
+        (entry(COMPOSED), entry(DECOMPOSED)),
+        (entry("a", subject=COMPOSED), entry("b", subject=DECOMPOSED.upper())),
+    ],
+)
+@pytest.mark.parametrize("section", ["validation", "val", "test"])
+def test_a_case_on_two_sides_is_named_however_it_is_spelt(tmp_path, caplog, first, second, section):
+    touch(tmp_path, "x/a.nii")
+    (tmp_path / "linked").symlink_to("x")
+    (tmp_path / "alias.nii").symlink_to("x/a.nii")
+    second = {**second, "image": second["image"].format(folder=tmp_path)}
+    training_split(write_json(tmp_path / "list.json", {"training": [first, entry("c")], section: [second]}), "brain", 0)
+    [line] = caplog.messages
+    assert line.endswith(f"these train too: {first.get('subject') or first['image'][:-4]}")
+
+
+def test_two_spellings_of_a_subject_stay_on_one_side():
+    cases = [{"subject": subject} for subject in (COMPOSED, "Yan", DECOMPOSED)]
+    for seed in range(4):
+        assert cases[::2] in split_by_subject(cases, 0.5, seed).values()
+
+
+def test_val_is_the_validation_section_and_any_other_gets_a_warning(tmp_path, caplog):
+    content = {"Train": [entry("a"), entry("b")], "val": [entry("c")], "holdout": [entry("d")], "labels": ["x"]}
+    split = training_split(write_json(tmp_path / "list.json", content), "brain", 0.5)
+    assert [[case["subject"] for case in side] for side in split.values()] == [["a", "b"], ["c"]]
+    [line] = caplog.messages
+    assert '"holdout" is ignored' in line
+
+
+def test_a_run_that_began_without_its_val_section_keeps_its_split(tmp_path):
+    data = write_folder(tmp_path / "data", 4)
+    cases = [{"image": f"images/case{n}.nii.gz", "label": f"labels/case{n}.nii.gz"} for n in range(4)]
+    assert train(write_json(data / "list.json", {"training": cases[:3]}), tmp_path / "run", 1) == 0
+    before = torch.load(tmp_path / "run/checkpoint.pt")["cases"]
+    listing = write_json(data / "list.json", {"training": cases[:3], "val": cases[3:]})
+    assert train(listing, tmp_path / "run", 2) == 0
+    after = torch.load(tmp_path / "run/checkpoint.pt")
+    assert (after["step"], after["cases"]) == (2, before)
+    assert split_identity(training_split(listing, "brain", 0.15, run=tmp_path / "new")) != before

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from capsnet_monai.errors import InputError
 from capsnet_monai.geometry.grids import voxel_mm3
+from capsnet_monai.geometry.holes import fill_scattered
 
 SAMPLE_SIZE = 3e5
 LEAST_FILL_SHARE = 0.01
@@ -19,8 +20,8 @@ MOST_LOST_MM3 = 100
 
 
 def without_extremes(image: MetaTensor) -> Tensor:
-    """The voxels with no signal at 0, as are NaN and padding of any value, and none far above the brightest tissue."""
-    voxels = image.as_tensor().cpu()
+    """The voxels with no signal at 0, as are padding and blocks of NaN, and none far above the brightest tissue."""
+    voxels = torch.from_numpy(fill_scattered(image.as_tensor()[0].cpu().numpy()))[None]
     step = max(1, round((voxels.numel() / SAMPLE_SIZE) ** (1 / 3)))
     # Centred in each axis, so that the sample is the same in any voxel order, give or take one voxel.
     sample = voxels[0][tuple(slice((side - 1) % step // 2, None, step) for side in voxels.shape[1:])].numpy()
@@ -60,7 +61,7 @@ def gaps_near(centre: np.ndarray, image: MetaTensor, scaled: Tensor) -> list[str
         return [f"the middle of the brain has blank slices ({blank})"]
     lacking = ~image.as_tensor()[0, x, y, z].isfinite().cpu().numpy()
     if lacking.any():
-        # Single voxels do no harm, and a stripped brain's background may be NaN.
+        # Single voxels were filled, and a stripped brain's background may be NaN.
         lacking = ndimage.binary_opening(lacking, np.ones((2, 2, 2))) & ndimage.binary_fill_holes(filled)
     lost = np.count_nonzero(lacking) * voxel_mm3(image)
     return [f"{lost:.0f} mm³ in the middle of the brain are NaN or infinite"] if lost > MOST_LOST_MM3 else []

@@ -1,6 +1,6 @@
 """Remove stray connected components from the scores, and see whether what is left fits its box."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -14,20 +14,23 @@ from capsnet_monai.models import BrainModel
 from capsnet_monai.transforms.quality import Sign, in_words, with_signs
 
 GAP_MM = 4
+THIN = ("third_ventricle",)
 
 
 class DropStrayPiecesd(Transform):
-    """In the aligned scores ``pred``, keep each structure's largest piece and those close to it.
+    """In the aligned scores ``pred``, keep each structure's largest connected component.
 
     The model's ``in_pieces`` keep all of theirs. It notes the signs ``stray_percent``, of what was dropped, and
     ``box_contact_mm2``.
 
     Args:
-        gap: in mm. A thin structure, such as the third ventricle, may be cut by one this wide and still be whole.
+        gap: in mm. A ``thin`` structure may be cut by one this wide and still be whole.
     """
 
-    def __init__(self, model: BrainModel, gap: float = GAP_MM, threshold: float = 0.5) -> None:
-        self.model, self.threshold = model, threshold
+    def __init__(
+        self, model: BrainModel, gap: float = GAP_MM, threshold: float = 0.5, thin: Sequence[str] = THIN
+    ) -> None:
+        self.model, self.threshold, self.thin = model, threshold, thin
         self.reach = max(1, round(gap / 2 / model.spacing))
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
@@ -39,7 +42,13 @@ class DropStrayPiecesd(Transform):
             if not inside.any():
                 continue
             grown = ndimage.maximum_filter(inside, 2 * self.reach + 1)
-            kept = grown if name in self.model.in_pieces else largest_component(inside, grown)
+            if name in self.model.in_pieces:
+                kept = grown
+            elif name in self.thin:
+                kept = largest_component(inside, grown)
+            else:  # with the low scores around it, which place its outline on the scan's grid
+                largest = largest_component(inside)
+                kept = ndimage.maximum_filter(largest, 2 * self.reach + 1) & (largest | ~inside)
             score[grown & ~kept] = 0
             stray, words = 100 * (1 - kept[inside].mean()), in_words(name)
             signs[f"stray_percent.{name}"] = Sign(stray, f"the {words} fell into pieces, and {stray:.0f}% was dropped")

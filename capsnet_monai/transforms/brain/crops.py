@@ -4,10 +4,12 @@ from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
+import torch
 from monai.transforms import Transform
 
 from capsnet_monai.errors import InputError
 from capsnet_monai.geometry.grids import with_voxels
+from capsnet_monai.geometry.holes import fill_scattered
 from capsnet_monai.transforms.brain.stripped_brain import BRIGHTEST, WHITE_MATTER_PERCENTILE, frame_near
 
 FLUID_PERCENTILE, FLUID = 1, 0.2
@@ -16,7 +18,7 @@ FLUID_PERCENTILE, FLUID = 1, 0.2
 class NormalizeCropd(Transform):
     """Scale the ``image`` of a model for ``crops``, so that its fluid is 0.2 and its white matter about 1.
 
-    The crop's middle stands for the brain's centre, and there is no brain's volume. NaN counts as fluid.
+    The crop's middle stands for the brain's centre, and there is no brain's volume. Blocks of NaN count as fluid.
 
     Args:
         max_ml: a larger image is no crop, and is refused.
@@ -27,7 +29,8 @@ class NormalizeCropd(Transform):
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         image = data["image"]
-        source, voxels = image.meta.get("filename_or_obj", "the image"), image.as_tensor().float()
+        source = image.meta.get("filename_or_obj", "the image")
+        voxels = torch.from_numpy(fill_scattered(image.as_tensor()[0].float().cpu().numpy()))[None]
         if (ml := voxels.numel() * float(image.pixdim.prod()) / 1000) > self.max_ml:
             raise InputError(f"{source}: it covers {ml:.0f} ml, but these weights take a crop around the structures")
         finite = voxels[voxels.isfinite()].cpu().numpy()

@@ -13,6 +13,7 @@ from nibabel.orientations import io_orientation
 
 from capsnet_monai.errors import InputError
 from capsnet_monai.geometry.grids import voxel_mm3
+from capsnet_monai.geometry.holes import fill_scattered
 
 # Interpolation leaves faint values around a stripped brain. They are not tissue.
 FAINTEST_TISSUE = 0.01
@@ -24,7 +25,7 @@ class NormalizeStrippedBraind(MapTransform):
     """Scale a skull-stripped T1 so that its background is 0 and its white matter about 1, and locate the brain.
 
     The background is the value at the volume's corners, and the brain is what is brighter. The brain's 90th percentile
-    becomes 1 and values are clipped to [0, 2], so a few extreme voxels change nothing. NaN counts as background.
+    becomes 1 and values are clipped to [0, 2], so a few extreme voxels change nothing. Blocks of NaN are background.
     It sets ``meta["brain_mm3"]``, and ``meta["brain_frame"]``: the scanner's axes, at the voxel that is nearest to the
     brain's centroid, so that a scan which already has the right spacing is not blurred.
 
@@ -44,7 +45,7 @@ class NormalizeStrippedBraind(MapTransform):
 
     def _normalize(self, image: MetaTensor) -> MetaTensor:
         source = image.meta.get("filename_or_obj", "the image")
-        voxels = image.as_tensor()[0].cpu().numpy()
+        voxels = fill_scattered(image.as_tensor()[0].cpu().numpy())
         corners = voxels[np.ix_([0, -1], [0, -1], [0, -1])]
         voxels = voxels - np.median(np.nan_to_num(corners, posinf=0, neginf=0))
         voxels[~np.isfinite(voxels)] = 0

@@ -1,14 +1,17 @@
 """Load radiographs of any format."""
 
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from monai.transforms import MapTransform
 
+from capsnet_monai.geometry.holes import fill_scattered
+from capsnet_monai.readers.choice import load_radiograph
 from capsnet_monai.readers.content import Radiograph
 from capsnet_monai.readers.memory import NAME
-from capsnet_monai.readers.tensors import radiograph_tensor, read_radiograph
+from capsnet_monai.readers.tensors import radiograph_tensor
 
 
 class LoadRadiographd(MapTransform):
@@ -23,6 +26,7 @@ class LoadRadiographd(MapTransform):
         case = dict(data)
         for key in self.key_iterator(case):
             given = case[key]
-            in_memory = isinstance(given, Radiograph)
-            case[key] = radiograph_tensor(given, NAME) if in_memory else read_radiograph(Path(given))
+            source = NAME if isinstance(given, Radiograph) else Path(given)
+            radiograph = given if isinstance(given, Radiograph) else load_radiograph(Path(given))
+            case[key] = radiograph_tensor(replace(radiograph, rows=fill_scattered(radiograph.rows)), source)
         return case

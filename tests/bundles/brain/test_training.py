@@ -1,6 +1,7 @@
 """The real train config, on phantoms."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -167,7 +168,7 @@ def test_a_bad_case_is_named_before_the_first_step(tmp_path, capsys, fault, name
     [
         ({"learning_rte": 1}, "no id learning_rte; did you mean learning_rate?"),
         ({"validation_interval": 0}, "validation_interval must be a whole number"),
-        ({"learning_rate": 1e30}, "\nerror: training diverged at step 2"),
+        ({"learning_rate": 1e30}, "error: training diverged at step 2"),
         ({"network_def": {"_target_": "torch.nn.PReLU"}}, "set architecture instead"),
         (
             {"boxes": [{**box, "start": [-40, -20, -8], "size": [84, 44, 40]} for box in TINY_MODEL["boxes"]]},
@@ -201,3 +202,10 @@ def test_the_overrides_of_monai_label_train_and_the_bundles_weights_stay_recover
     assert list(curve(root / "models", "train/loss")) == [1, 2, 3, 4, 5]
     assert torch.load(root / "models/model.pt").keys() == torch.load(tiny_weights).keys()
     assert [path.read_bytes() for path in root.glob("models/previous/*/model.pt")] == [original]
+
+
+def test_without_a_terminal_progress_is_in_plain_lines(phantom_folder, tmp_path, capsys):
+    assert train(phantom_folder, tmp_path / "run", 12) == 0
+    printed = capsys.readouterr()
+    assert "\r" not in printed.out + printed.err
+    assert re.findall(r"Trained (\d+) of 12 steps: loss", printed.out) == ["2", "4", "6", "8", "10", "12"]

@@ -8,20 +8,25 @@ from tests.phantoms import tiny_model
 MODEL = tiny_model()
 
 
-def cleaned(*blocks):
+def cleaned(*blocks, **options):
     """The right thalamus's scores and signs. Its box spans the voxels 9:21, 0:11 and 0:14."""
-    scores = torch.zeros(5, *aligned_shape(MODEL.boxes, MODEL.spacing))
+    scores = torch.full((5, *aligned_shape(MODEL.boxes, MODEL.spacing)), 0.1)
     for block in blocks:
         scores[2][block] = 0.9
-    case = DropStrayPiecesd(MODEL)({"pred": scores})
-    return case["pred"][2] > 0.5, {name.split(".")[0]: sign.value for name, sign in case["signs"].items()}
+    case = DropStrayPiecesd(**{"model": MODEL, **options})({"pred": scores})
+    return case["pred"][2], {name.split(".")[0]: sign.value for name, sign in case["signs"].items()}
 
 
-def test_a_far_piece_is_dropped_and_a_near_one_is_kept():
+@pytest.mark.parametrize(
+    ("options", "kept"),
+    [({}, 0), ({"thin": ["right_thalamus"]}, 1), ({"model": tiny_model(in_pieces=["right_thalamus"])}, 2)],
+)
+def test_a_detached_component_is_dropped_unless_the_structure_is_thin_or_in_pieces(options, kept):
     main, near, far = (slice(11, 13), slice(2, 4), slice(2, 4)), (14, 2, 2), (19, 8, 12)
-    mask, signs = cleaned(main, near, far)
-    assert (int(mask.sum()), bool(mask[near]), bool(mask[far])) == (9, True, False)
-    assert signs == pytest.approx({"stray_percent": 10, "box_contact_mm2": 0})
+    scores, signs = cleaned(main, near, far, **options)
+    assert (int((scores > 0.5).sum()), bool(scores[near]), bool(scores[far])) == (8 + kept, kept > 0, kept > 1)
+    assert scores[10, 2, 2] == pytest.approx(0.1)
+    assert signs == pytest.approx({"stray_percent": 20 - 10 * kept, "box_contact_mm2": 0})
 
 
 def test_contact_with_the_box_is_measured_although_the_volume_goes_on():

@@ -20,10 +20,12 @@ def test_the_crop_is_scaled_and_its_middle_is_the_origin():
     assert crop.meta["brain_frame"][:3, 3] == pytest.approx([30, 40, 20])
 
 
-def test_the_intensity_scale_does_not_matter_and_nan_counts_as_fluid():
+def test_the_intensity_scale_does_not_matter_and_a_block_of_nan_counts_as_fluid():
     changed = VOXELS * 3000 - 50
     np.testing.assert_allclose(normalize(changed), normalize(VOXELS), atol=1e-5)
     changed[0, 3, 3, 3] = np.nan
+    assert float(normalize(changed)[0, 3, 3, 3]) > 0.3
+    changed[0, 3:5, 3:5, 3:5] = np.nan
     assert float(normalize(changed)[0, 3, 3, 3]) == pytest.approx(0.2)
 
 

@@ -1,0 +1,163 @@
+"""Refuse a label that does not fit its image, and name the likely cause."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+from monai.config import KeysCollection
+from monai.data import MetaTensor
+from nibabel.affines import apply_affine, voxel_sizes
+from scipy import ndimage
+from torch import Tensor
+from torch.nn import functional as F
+
+from capsnet_monai.errors import InputError
+from capsnet_monai.geometry.grids import occupied
+from capsnet_monai.geometry.label_fit import Edges, ramp_share
+from capsnet_monai.geometry.resampling import resample, shrink
+from capsnet_monai.models import ModelDescription
+from capsnet_monai.transforms.labels import MapLabelsd
+from capsnet_monai.transforms.quality import in_words
+
+# The grids on which outlines are compared with the image.
+WORKING_MM, WORKING_PIXELS = 2.0, 128
+# A label that fits has a peak of 1.2 to 2, and a misplaced one gains 1.5 to 3 times the contrast in its right place.
+LEAST_PEAK, LEAST_GAIN = 1.2, 1.4
+# In voxels. The outline of only one or two structures may match some far part of the image by chance.
+NEAR = 8
+# Where many structures meet, some pass through a third value by chance.
+FEW_VALUES, MOST_RAMPS_OF_FEW, MOST_RAMPS = 8, 0.15, 0.4
+MIDLINE_MM = 5
+
+
+class MapCheckedLabelsd(MapLabelsd):
+    """As its parent, but a label that is interpolated, misplaced, or has left and right swapped is refused.
+
+    Args:
+        check: false takes every label as it is.
+        image_key: a volume on any grid, or a radiograph at the label's size.
+    """
+
+    def __init__(
+        self,
+        keys: KeysCollection,
+        model: ModelDescription,
+        file_values: Mapping[str, int],
+        check: bool = True,
+        image_key: str = "image",
+    ) -> None:
+        super().__init__(keys, model, file_values)
+        self.labels, self.check, self.image_key = model.labels, check, image_key
+
+    def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+        case, image = super().__call__(data), data[self.image_key]
+        for key in self.key_iterator(case) if self.check else ():
+            given, misplacement = data[key], _misplaced_volume if data[key].ndim == 4 else _misplaced_picture
+            if fault := _interpolated(given) or misplacement(given, image) or self._swapped(case[key], image):
+                source = given.meta.get("filename_or_obj", "the label")
+                raise InputError(f"{source}: {fault}. If it is right, set check_labels to false in an overlay")
+        return case
+
+    def _swapped(self, labels: MetaTensor, image: MetaTensor) -> str:
+        voxels = labels.numpy()[0].astype(np.uint8)
+        boxes, leftwards = ndimage.find_objects(voxels, 255), {}
+        for name, value in self.labels.items():
+            if name.startswith(("left_", "right_")) and (box := boxes[value - 1]):
+                centre = np.argwhere(voxels[box] == value).mean(0) + [part.start for part in box]
+                leftwards[name] = centre[0] if voxels.ndim == 2 else -_in_brain(centre, labels, image)[0]
+        for name, place in leftwards.items():
+            side, structure = name.split("_", 1)
+            twin = leftwards.get(f"{'right' if side == 'left' else 'left'}_{structure}")
+            sign = 1 if side == "left" else -1
+            if twin is not None and sign * (place - twin) < 0:
+                view = "; left is the patient's left, on the image's right" * (voxels.ndim == 2)
+                return f"the left and the right {in_words(structure)} are swapped{view}"
+            if twin is None and image.meta.get("brain_mm3") and sign * place < -MIDLINE_MM:
+                return f"the {in_words(name)} lies on the other side of the brain, so left and right may be swapped"
+        return ""
+
+
+def _in_brain(voxel: np.ndarray, labels: MetaTensor, image: MetaTensor) -> np.ndarray:
+    to_brain = np.linalg.solve(image.meta.get("brain_frame", np.eye(4)), labels.affine.numpy())
+    return np.asarray(apply_affine(to_brain, voxel))
+
+
+def _interpolated(label: MetaTensor) -> str:
+    voxels = label.as_tensor().nan_to_num(0, 0, 0)
+    if label.ndim == 3:  # a radiograph's label may have been enlarged
+        size = np.minimum(label.shape[1:], label.meta.get("spatial_shape", label.shape[1:])).tolist()
+        voxels = F.interpolate(voxels[None], size, mode="nearest-exact")[0]
+    values = voxels[0].numpy()
+    values = values[tuple(slice(max(0, part.start - 1), part.stop + 1) for part in occupied(values))]
+    whole = values.round()
+    remedy = "as linear interpolation makes them; resample labels by nearest neighbour"
+    if np.count_nonzero(np.abs(values - whole) > 0.1) > 0.01 * np.count_nonzero(values):
+        return f"it has fractional values along its edges, {remedy}"
+    share = ramp_share(whole)
+    if share > MOST_RAMPS or (share > MOST_RAMPS_OF_FEW and len(np.unique(whole)) <= FEW_VALUES):
+        return f"its edges pass through the values of other structures, {remedy}"
+    return ""
+
+
+def _misplaced_volume(label: MetaTensor, image: MetaTensor) -> str:
+    voxels, grid = shrink(image.as_tensor().float().nan_to_num(0, 0, 0), image.affine.numpy(), WORKING_MM)
+    edges, affine = Edges(voxels[0].numpy()), label.affine.numpy()
+
+    def placed(affine: np.ndarray) -> np.ndarray:
+        return _whole_numbers(resample(label.as_tensor().float(), affine, grid, voxels.shape[1:], "nearest"))
+
+    as_given, own = placed(affine), np.asarray(image.meta.get("original_affine", image.affine))
+    shape = sorted(image.meta.get("spatial_shape", image.shape[1:]))
+    if sorted(label.shape[1:]) == shape and not np.allclose(affine, own, atol=0.01):
+        remedy = "but it has the image's shape; give it the image's affine"
+        if not label.meta.get("space_code", 1):
+            return f"its affine is unset, {remedy}"
+        if np.allclose(np.abs(affine), np.eye(4)):
+            return f"its affine is the identity, {remedy}"
+        if edges.contrast(placed(own))[0] > _least_gain(affine, own) * edges.contrast(as_given)[0]:
+            if np.allclose(affine[:3, :3], own[:3, :3], atol=0.01):
+                return f"its origin lies {np.linalg.norm((affine - own)[:3, 3]):.3g} mm from the image's, {remedy}"
+            return f"its affine has other axes or another voxel size than the image's, {remedy}"
+    if (shift := _better_shift(edges, as_given)) is None:
+        return ""
+    distance = np.linalg.norm(shift * voxel_sizes(grid))
+    return f"its outlines follow the image's edges only if it is moved by {distance:.0f} mm; its origin may be wrong"
+
+
+def _least_gain(affine: np.ndarray, own: np.ndarray) -> float:
+    """The same axes from another origin are seldom meant. Other axes often are, as in FreeSurfer's files."""
+    return 1.05 if np.allclose(affine[:3, :3], own[:3, :3], atol=0.01) else LEAST_GAIN
+
+
+def _misplaced_picture(label: MetaTensor, image: MetaTensor) -> str:
+    size = np.minimum(label.shape[1:], WORKING_PIXELS).tolist()
+    edges = Edges(F.interpolate(image.as_tensor()[None].float(), size, mode="area")[0, 0].numpy())
+    labels = _whole_numbers(F.interpolate(label.as_tensor()[None].float(), size, mode="nearest-exact")[0])
+    if edges.peak(labels) >= LEAST_PEAK:
+        return ""
+    turned = {"turned upside down": labels[:, ::-1], "mirrored": labels[::-1], "turned by 180°": labels[::-1, ::-1]}
+    if labels.shape == labels.T.shape:
+        turned |= {"transposed": labels.T, "turned left": np.rot90(labels, -1), "turned right": np.rot90(labels)}
+    change = max(turned, key=lambda change: edges.contrast(turned[change])[0])
+    if edges.peak(turned[change]) < LEAST_PEAK or not _gains(edges, labels, turned[change]):
+        if (shift := _better_shift(edges, labels)) is None:
+            return ""
+        change = f"moved by {np.linalg.norm(shift * label.shape[1:] / size):.0f} pixels"
+    return f"its outlines follow the image's edges only if it is {change}"
+
+
+def _better_shift(edges: Edges, labels: np.ndarray) -> np.ndarray | None:
+    if not labels.any() or edges.peak(labels) >= LEAST_PEAK:
+        return None
+    shift = edges.likeliest_shift(labels)
+    farthest = NEAR if len(np.unique(labels)) <= 3 else np.inf
+    is_better = edges.peak(labels, shift) >= LEAST_PEAK and _gains(edges, labels, labels, shift)
+    return shift if is_better and 2 <= np.abs(shift).max() <= farthest else None
+
+
+def _gains(edges: Edges, labels: np.ndarray, changed: np.ndarray, shift: Any = 0) -> bool:
+    return bool(edges.contrast(changed, [shift])[0] > LEAST_GAIN * edges.contrast(labels)[0])
+
+
+def _whole_numbers(labels: Tensor) -> np.ndarray:
+    return labels[0].nan_to_num(0, 0, 0).round().numpy()

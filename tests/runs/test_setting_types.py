@@ -1,0 +1,36 @@
+import re
+
+import pytest
+
+from capsnet_monai.errors import InputError
+from capsnet_monai.runs.workflows import load_workflow
+from tests.phantoms import train, write_json
+
+
+@pytest.mark.parametrize(
+    ("overlay", "message"),
+    [
+        ({"learning_rate": "0.001"}, 'learning_rate should be a number, without quotes, but is "0.001"'),
+        ({"seed": "1"}, "seed should be a whole number"),
+        ({"bfloat16": "false"}, "bfloat16 should be true or false"),
+        ({"patch_size": [32, "32", 32]}, "patch_size#1 should be a whole number"),
+        ({"patch_size": "32"}, "patch_size should be a list"),
+        ({"intensity_augmentation#0#prob": "0.5"}, "intensity_augmentation#0#prob should be a number"),
+        ({"+intensity_augmentation#4": {"mean": "0.1"}}, "intensity_augmentation#4#mean should be a number"),
+        ({"architecture::arguments::balanced": "no"}, "architecture#arguments#balanced should be true or false"),
+    ],
+)
+def test_text_in_the_place_of_a_number_is_refused_with_its_setting(tmp_path, overlay, message):
+    with pytest.raises(InputError, match=re.escape(f"mine.json: {message}")):
+        load_workflow("brain", "train", {}, [write_json(tmp_path / "mine.json", overlay)])
+
+
+@pytest.mark.parametrize(("setting", "value"), [("learning_rate", [0.001]), ("seed", None), ("batch_size", 1.5)])
+def test_another_type_that_ends_the_run_is_named(phantom_folder, tmp_path, capsys, setting, value):
+    assert train(phantom_folder, tmp_path / "run", 1, **{setting: value}) == 1
+    assert f"{setting} " in capsys.readouterr().err
+
+
+def test_expressions_and_other_types_that_work_are_left_alone(phantom_folder, tmp_path):
+    settings = {"learning_rate": "$1 / 100", "n4": 0, "spatial_augmentation#1#rotate_range": 0.1}
+    assert train(phantom_folder, tmp_path / "run", 1, **settings) == 0

@@ -1,0 +1,150 @@
+import nibabel
+import numpy as np
+import pytest
+from nibabel.affines import from_matvec
+from PIL import Image
+from scipy import ndimage
+
+from capsnet_monai.data import find_labelled_cases, label_values
+from capsnet_monai.errors import InputError
+from capsnet_monai.transforms import LoadChestLabelsd, LoadRadiographd, LoadVolumed, MapCheckedLabelsd
+from tests.phantoms import LABELS, command, phantom, read_rows, reordered, save, tiny_model, train, write_folder
+from tests.radiographs import FIVE_LABELS, chest_model, pixels, radiograph, save_picture
+
+ATLAS_VALUES = label_values(LABELS, "neuromorphometrics")
+
+
+def moved(affine, *mm):
+    return from_matvec(np.eye(3), mm) @ affine
+
+
+def finer(values, affine, order):
+    zoomed = ndimage.zoom(values.astype(np.float32), 2, order=order, grid_mode=True, mode="nearest")
+    return zoomed, affine @ from_matvec(np.eye(3) / 2, [-0.25] * 3)
+
+
+def cropped(values, affine):
+    return values[4:-5, 3:-3, 2:], affine @ from_matvec(np.eye(3), [4, 3, 2])
+
+
+def reoriented(values, affine):
+    image = reordered(nibabel.Nifti1Image(values, affine), "PIL")
+    return np.asarray(image.dataobj), image.affine
+
+
+FITTING = {
+    "clean": lambda v, a: (v, a),
+    "finer": lambda v, a: finer(v, a, 0),
+    "cropped": cropped,
+    "reoriented": reoriented,
+    "same shape from another origin": lambda v, a: (np.roll(v, 3, 1), a @ from_matvec(np.eye(3), [0, -3, 0])),
+    "scaled on saving": lambda v, a: (v * np.float32(1.0001), a),
+}
+FAULTY = {
+    "origin lies 4.47 mm": lambda v, a: (v, moved(a, 0, 4, 2)),
+    "origin lies 90 mm": lambda v, a: (v, moved(a, 90, 0, 0)),
+    "is the identity": lambda v, a: (v, np.eye(4)),
+    "the identity": lambda v, a: (v.T, np.diag([-1, -1, 1, 1])),
+    "is unset": lambda v, a: (v, None),
+    "another voxel size": lambda v, a: (v, a @ np.diag([0.7, 0.7, 0.7, 1])),
+    "moved by 8 mm": lambda v, a: cropped(v, moved(a, 0, 0, 8)),
+    "moved by 2. mm": lambda v, a: finer(v, moved(a, 0, 16, 16), 0),
+    "fractional values": lambda v, a: finer(v, a, 1),
+    "pass through the values": lambda v, a: (finer(v, a, 1)[0].round(), finer(v, a, 0)[1]),
+    "right thalamus are swapped": lambda v, a: (np.uint8([0, 1, 3, 2, 5, 4])[v], a),
+    "right hippocampus are swapped": lambda v, a: (np.uint8([0, 1, 2, 3, 5, 4])[v], a),
+}
+
+
+@pytest.fixture(params=["phantom", "real"])
+def check_volume(request, tmp_path):
+    image, label = phantom()
+    values = np.asarray(label.dataobj)
+    if request.param == "real":
+        case = find_labelled_cases(request.getfixturevalue("real_data") / "brain/ixi_2mm", "brain")[0]
+        image, label = (nibabel.load(case[key]) for key in ("image", "label"))
+        values = sum(LABELS[name] * (np.asarray(label.dataobj) == old) for name, old in ATLAS_VALUES.items())
+
+    def check(change, **options):
+        changed = nibabel.Nifti1Image(*change(values.astype(np.uint8), label.affine))
+        case = {"image": save(image, tmp_path / "image.nii"), "label": save(changed, tmp_path / "label.nii")}
+        return MapCheckedLabelsd("label", tiny_model(), LABELS, **options)(LoadVolumed(["image", "label"])(case))
+
+    return check
+
+
+@pytest.mark.parametrize("kind", FITTING)
+def test_a_label_on_any_grid_of_the_same_space_passes(check_volume, kind):
+    assert check_volume(FITTING[kind])["label"].unique().tolist() == [0, 1, 2, 3, 4, 5]
+
+
+@pytest.mark.parametrize("cause", FAULTY)
+def test_a_label_that_does_not_fit_is_refused_with_its_name_and_the_cause(check_volume, cause):
+    with pytest.raises(InputError, match=f"label.nii: .*{cause}"):
+        check_volume(FAULTY[cause])
+    assert check_volume(FAULTY[cause], check=False)["label"].any()
+
+
+@pytest.fixture(params=["phantom", "real"])
+def check_picture(request, tmp_path):
+    image, label = radiograph(width=256, height=256)
+    if request.param == "real":
+        case = find_labelled_cases(request.getfixturevalue("real_data") / "chest/wingspan", "chest")[0]
+        image, label = (pixels(case[key]) for key in ("image", "label"))
+    return lambda change: checked_radiograph(image, change(label), tmp_path)
+
+
+def checked_radiograph(image, label, folder, values=None):
+    model = chest_model(values) if values else chest_model()
+    case = {"image": save_picture(image, folder / "image.png"), "label": save_picture(label, folder / "label.png")}
+    loaded = LoadChestLabelsd(model.labels)(LoadRadiographd("image")(case))
+    return MapCheckedLabelsd("label", model, model.labels)(loaded)
+
+
+def resized(label, factor, method):
+    return Image.fromarray(label).resize([round(factor * side) for side in label.shape[::-1]], method)
+
+
+@pytest.mark.parametrize("factor", [0.3, 1, 2])
+def test_a_radiographs_label_may_have_another_size(check_picture, factor):
+    assert check_picture(lambda label: resized(label, factor, Image.NEAREST))["label"].max() == 3
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda label: resized(label, 0.3, Image.BILINEAR), "pass through the values"),
+        (lambda label: resized(label, 2, Image.BILINEAR), "pass through the values"),
+        (lambda label: resized(80 * label, 2, Image.BICUBIC), "pass through the values"),
+        (lambda label: np.roll(label, len(label) // 14, (0, 1)), r"moved by \d+ pixels"),
+        (np.flipud, "upside down"),
+        (np.fliplr, "mirrored|swapped"),
+        (lambda label: np.uint8([0, 2, 1, 3])[label], "right lung are swapped"),
+    ],
+)
+def test_a_radiographs_label_that_does_not_fit_is_refused(check_picture, change, cause):
+    with pytest.raises(InputError, match=f"label.png: .*({cause})"):
+        check_picture(change)
+
+
+def test_swapped_clavicles_are_refused(tmp_path):
+    image, label = radiograph(values=FIVE_LABELS)
+    with pytest.raises(InputError, match="right clavicle are swapped"):
+        checked_radiograph(image, np.uint8([0, 1, 2, 3, 5, 4])[label], tmp_path, FIVE_LABELS)
+
+
+def test_such_a_case_is_in_no_mean_and_stops_a_training(tiny_weights, tmp_path, capsys):
+    data, label = write_folder(tmp_path / "data"), phantom()[1]
+    path = save(nibabel.Nifti1Image(label.dataobj, moved(label.affine, 0, 4, 2)), data / "labels/case1.nii.gz")
+    assert command("evaluate", "brain", "--data", data, "--out", tmp_path / "out", "--weights", tiny_weights) == 1
+    assert {row["cases"] for row in read_rows(tmp_path / "out/summary.csv")} == {"2"}
+    assert train(data, tmp_path / "run", 1) == 1
+    assert capsys.readouterr().err.count(f"{path}: its origin lies 4.47 mm from the image's") == 2
+    assert train(data, tmp_path / "run", 1, check_labels=False) == 0
+
+
+def test_a_lone_structure_on_the_wrong_side_is_refused(tmp_path, capsys):
+    data, label = write_folder(tmp_path / "data"), phantom()[1]
+    save(nibabel.Nifti1Image(np.uint8([0, 0, 0, 0, 0, 4])[label.dataobj], label.affine), data / "labels/case1.nii.gz")
+    assert train(data, tmp_path / "run", 1) == 1
+    assert "the left hippocampus lies on the other side of the brain" in capsys.readouterr().err
