@@ -1,5 +1,6 @@
 """Labelled scans: Decathlon lists, folders with images/ and labels/, FreeSurfer subjects folders, and JSRT."""
 
+import logging
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -13,7 +14,7 @@ from capsnet_monai.data.layouts import FREESURFER_TEMPLATES
 from capsnet_monai.data.naming import as_cases, name_below
 from capsnet_monai.data.sources import Source, source_at, sources_among
 from capsnet_monai.errors import InputError
-from capsnet_monai.readers.formats import NRRD_ENDINGS, has_ending, without_extension
+from capsnet_monai.readers.formats import NRRD_ENDINGS, has_ending, is_unmarked, without_extension
 from capsnet_monai.tasks import find_task
 from capsnet_monai.utils.files import as_path, read_json
 from capsnet_monai.utils.folders import files_under
@@ -29,6 +30,8 @@ SECTIONS = {
     "validation": ("validation", "val", "valid", "validate"),
     "test": ("test", "testing"),
 }
+
+logger = logging.getLogger(__name__)
 
 
 def find_labelled_cases(
@@ -133,12 +136,22 @@ def jsrt_cases(folder: Path, section: str, training_fold: int | None, **_: Any) 
 
 def freesurfer_cases(folder: Path, **_: Any) -> list[Case]:
     subjects = [folder] if (folder / "mri").is_dir() else sorted(folder.iterdir())
+    for subject in subjects:
+        if os.path.isdir(subject) and not os.access(subject, os.X_OK):
+            logger.warning("%s: no permission to look into it, so it is left out", subject)
     return [
         _case(subject / "mri/brainmask.mgz", subject / "mri/aseg.mgz", _subject_in(Path(subject.name), subject.name))
         for subject in subjects
         # FreeSurfer links its templates into every subjects folder.
-        if (subject / "mri/brainmask.mgz").exists() and not subject.name.startswith((*FREESURFER_TEMPLATES, "."))
+        if _may_have_brainmask(subject) and not subject.name.startswith((*FREESURFER_TEMPLATES, "."))
     ]
+
+
+def _may_have_brainmask(subject: Path) -> bool:
+    """A link to what is missing makes a case, which then fails."""
+    links = [subject / "mri", *[subject] * is_unmarked(subject)]
+    is_missing = any(os.path.islink(path) and not os.path.exists(path) for path in links)
+    return is_missing or os.path.lexists(subject / "mri/brainmask.mgz")
 
 
 def _case(image: Path, label: Path, subject: str) -> Case:

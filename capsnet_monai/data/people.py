@@ -6,6 +6,8 @@ from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from capsnet_monai.data.sources import source_at
+
 Case = Mapping[str, str]
 
 
@@ -23,10 +25,10 @@ def people_in(cases: Sequence[Case]) -> list[str]:
         people = linked
 
 
-def shared_subjects(first: Sequence[Case], second: Sequence[Case]) -> list[str]:
-    """Those of the ``first`` cases whose person, or whose image through any link, is among the ``second`` too."""
-    known = set().union(*(_marks(case) | _file_marks(case) for case in second))
-    return sorted({case["subject"] for case in first if known & (_marks(case) | _file_marks(case))})
+def shared_subjects(first: Sequence[Case], second: Sequence[Case], task: str) -> list[str]:
+    """Those of the ``first`` cases whose person, or any file of whose image, is among the ``second`` too."""
+    known = set().union(*(_marks(case) | _file_marks(case, task) for case in second))
+    return sorted({case["subject"] for case in first if known and known & (_marks(case) | _file_marks(case, task))})
 
 
 def _marks(case: Case) -> set[Hashable]:
@@ -37,8 +39,8 @@ def _marks(case: Case) -> set[Hashable]:
     return marks
 
 
-def _file_marks(case: Case) -> set[Hashable]:
+def _file_marks(case: Case, task: str) -> set[Hashable]:
     with suppress(OSError):
-        status = os.stat(case["image"])
-        return {(status.st_dev, status.st_ino)} if status.st_ino else set()  # some network drives number no file
+        statuses = map(os.stat, source_at(Path(case["image"]), task).files)
+        return {(status.st_dev, status.st_ino) for status in statuses if status.st_ino}  # a network drive may give 0
     return set()

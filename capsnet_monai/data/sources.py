@@ -36,13 +36,23 @@ class Source:
 def sources_among(files: Sequence[Path], task: str) -> list[Source]:
     """The images of the task's formats, in the order of their paths."""
     record, dicoms = find_task(task), dict.fromkeys(filter(counts_as_dicom, files))
-    others = [path for path in files if path not in dicoms and _is_or_may_be_image(path, record.formats)]
+    slice_names = set(map(_without_numbers, dicoms))
+    others = [
+        path
+        for path in files
+        if path not in dicoms and (_without_numbers(path) in slice_names or _is_or_may_be_image(path, record.formats))
+    ]
     found, series = list(map(Source.at, others)), group_series(dicoms)
     if record.stacks_dicom:
         found += _series_sources(series, Counter(path.parent for path in [*others, *dicoms]))
     else:
         found += [Source.at(path) for one in series for path in one.files]
     return distinct(sorted(found, key=lambda source: (source.image, source.stem)))
+
+
+def _without_numbers(path: Path) -> Path:
+    """A file that is named as the DICOM files beside it are is a damaged one of them."""
+    return path.with_name(re.sub(r"\d+", "#", path.name))
 
 
 def _is_or_may_be_image(path: Path, formats: Formats) -> bool:

@@ -41,10 +41,12 @@ def training_split(
         split = {"training": cases, "validation": listed_cases(listing, "validation")}
     else:
         split = split_by_subject(cases, validation_fraction)
-    _warn_of_shared_subjects(listing or source, "validation", split["training"], split["validation"])
+    _warn_of_shared_subjects(
+        listing or source, "validation", shared_subjects(split["training"], split["validation"], task)
+    )
     if listing:
         with suppress(InputError):  # absent, or without labels, as the Decathlon's own test sections are
-            _warn_of_shared_subjects(listing, "test", cases, listed_cases(listing, "test"))
+            _warn_of_shared_subjects(listing, "test", shared_subjects(cases, listed_cases(listing, "test"), task))
         _warn_of_other_sections(listing, sections)
     return split
 
@@ -83,8 +85,8 @@ def _first_releases_split(cases: Sequence[Case], validation_fraction: float, run
     return split if isinstance(stored, dict) and stored.get("cases") == split_identity(split) else None
 
 
-def _warn_of_shared_subjects(source: object, section: str, training: Sequence[Case], others: Sequence[Case]) -> None:
-    if shared := shared_subjects(training, others):
+def _warn_of_shared_subjects(source: object, section: str, shared: Sequence[str]) -> None:
+    if shared:
         logger.warning('%s: "%s" scores will lean high, since these train too: %s', source, section, ", ".join(shared))
 
 

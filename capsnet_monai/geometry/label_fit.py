@@ -55,12 +55,11 @@ class Edges:
 
 
 def ramp_share(labels: np.ndarray) -> float:
-    """The share of the outlines at which the values pass through a third one, as those of interpolated labels do."""
-    ramps = changes = 0
+    """The share of the outlines at which the values pass through a third one, along the axis where that is greatest."""
+    shares = []
     for axis in range(labels.ndim):
         steps = np.diff(np.moveaxis(labels, axis, -1).astype(np.float32), append=np.nan).ravel()
         places = np.flatnonzero(steps)
         onwards = (np.diff(places) <= WIDEST_STEP) & (steps[places[1:]] * steps[places[:-1]] > 0)
-        ramps += np.count_nonzero(onwards)
-        changes += np.count_nonzero(np.isfinite(steps[places]))
-    return ramps / max(1, changes)
+        shares.append(int(onwards.sum()) / max(1, int(np.isfinite(steps[places]).sum())))
+    return float(max(shares))

@@ -1,8 +1,10 @@
 """Finish a brain finder's training."""
 
 import logging
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -39,6 +41,8 @@ class FinderWriter:
     def attach(self, engine: Engine) -> None:
         engine.run = training_in(self.path.parent)(engine.run)  # type: ignore[method-assign]
         ProgressBar(disable=None).attach(engine, output_transform=lambda output: float(output["loss"].detach()))
+        if not sys.stderr.isatty():
+            engine.add_event_handler(Events.ITERATION_COMPLETED(every=100), _log_step)
         engine.add_event_handler(Events.COMPLETED, self.finish)
 
     def finish(self) -> None:
@@ -67,6 +71,10 @@ class FinderWriter:
         brain, label = find_brain(read_volume(Path(case["image"])), self.finder)[1], read_volume(Path(case["label"]))
         found = resample(brain.as_tensor()[1:], brain.affine.numpy(), label.affine.numpy(), label.shape[1:])
         return float(compute_dice(found[None] > 0.5, label.as_tensor()[None] > 0))
+
+
+def _log_step(engine: Any) -> None:
+    logger.info("Trained %d steps: loss %.3f", engine.state.iteration, float(engine.state.output["loss"].detach()))
 
 
 def _framed_by_labels(case: Mapping[str, Tensor]) -> Tensor:

@@ -158,7 +158,7 @@ class ConvCapsules(nn.Module):
         if hasattr(destination, "_metadata"):
             destination._metadata[prefix[:-1]]["balanced"] = self.gain != 1
 
-    def _load_from_state_dict(self, state: Any, prefix: str, metadata: Any, *others: Any) -> None:  # type: ignore[override]
+    def _load_from_state_dict(self, state: Any, prefix: str, metadata: Any, *others: Any) -> None:
         if (saved := metadata.get("balanced", self.gain != 1)) != (self.gain != 1):
             raise RuntimeError(
                 f"The weights were saved with balanced={saved}, but the network has balanced={not saved}."

@@ -1,6 +1,6 @@
 """The kinds of file that are read and written. ``--help`` imports this, so each library waits until it is used."""
 
-import re
+import mimetypes
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -53,6 +53,7 @@ META_ENDINGS = (".mha", ".mhd")
 PICTURE_ENDINGS = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
 # DICOM is also known by its content, under any name.
 DICOM_ENDINGS = tuple(ending + packed for packed in ("", ".gz") for ending in (".dcm", ".dicom", ".dic", ".ima"))
+OTHER_ENDINGS = (".md", ".log", ".yaml", ".yml", ".bval", ".bvec", ".mat", ".gii", ".dll", ".ini", ".inf", ".db")
 NOT_SCANS = ("README", "CHANGES", "LICENSE", "VERSION", "LOCKFILE", "DICOMDIR")
 
 VOLUMES = Formats(
@@ -84,8 +85,9 @@ def without_extension(path: Path) -> Path:
 
 def is_unmarked(path: Path) -> bool:
     """Whether the name leaves open what it holds, as those of DICOM files and of folders do."""
-    name = path.name.removesuffix(".gz")
-    return not re.search(r"\.[A-Za-z]\w{0,4}$", name) and name.upper() not in NOT_SCANS
+    known = (*mimetypes.types_map, *OTHER_ENDINGS, *VOLUMES.extensions, *PICTURE_ENDINGS)
+    name = path.name.lower().removesuffix(".gz")
+    return not name.endswith(known) and name.upper() not in NOT_SCANS
 
 
 def require_file(path: Path, formats: Formats) -> None:

@@ -10,6 +10,7 @@ from capsnet_monai.readers.checks import Refusal, check_picture_size
 
 Fields = Mapping[str, str]  # of a TextHeader
 KEYS = ("id", "name", "labelvalue")
+FREESURFER_WORDS = {"3rd": "third", "4th": "fourth", "proper": ""}
 
 
 def has_segments(fields: Fields) -> bool:
@@ -57,4 +58,5 @@ def _field(fields: Fields, number: int, key: str) -> str:
 
 
 def _plain(name: str) -> str:
-    return re.sub(r"[\W_]+", " ", name).strip().casefold()
+    words = re.findall(r"[^\W_]+", name.casefold())
+    return " ".join(FREESURFER_WORDS.get(word, word) for word in words).strip()

@@ -1,5 +1,6 @@
 """Volumes and radiographs as MONAI's ``MetaTensor``."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -10,6 +11,8 @@ from monai.data import MetaTensor
 from capsnet_monai.readers.choice import load_radiograph, load_volume
 from capsnet_monai.readers.content import Radiograph, Volume
 from capsnet_monai.readers.slicer import values_by_name
+
+logger = logging.getLogger(__name__)
 
 
 def read_volume(path: Path, files: Sequence[str | Path] = ()) -> MetaTensor:
@@ -26,6 +29,9 @@ def with_named_segments(labels: MetaTensor, file_values: Mapping[str, int]) -> M
     new_values = values_by_name(labels.meta.get("segments", {}), file_values)
     if new_values is None:
         return labels
+    if others := [name for name, value in labels.meta["segments"].items() if value not in new_values]:
+        source = labels.meta["filename_or_obj"]
+        logger.warning("%s: these segments name no structure, and are background: %s", source, ", ".join(others))
     given, renumbered = labels.as_tensor(), torch.zeros(labels.shape)
     for old, new in new_values.items():
         renumbered[given == old] = new

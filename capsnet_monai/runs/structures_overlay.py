@@ -17,7 +17,7 @@ from capsnet_monai.geometry.components import largest_component
 from capsnet_monai.models import BrainModel
 from capsnet_monai.models.placement import place_boxes
 from capsnet_monai.tasks import BRAIN
-from capsnet_monai.transforms.brain.components import GAP_MM
+from capsnet_monai.transforms.brain.components import GAP_MM, THIN
 from capsnet_monai.utils.console import progress
 from capsnet_monai.utils.files import as_path, read_json, write_text
 
@@ -66,7 +66,7 @@ def write_structures_overlay(
             if (voxels := np.argwhere(values == value)).size:
                 places = apply_affine(to_brain, voxels)
                 extents[name].append(np.quantile(places, [STRAY_SHARE, 1 - STRAY_SHARE], 0))
-                if _is_in_pieces(voxels, located["label"].pixdim.numpy()):
+                if _is_in_pieces(voxels, located["label"].pixdim.numpy(), name in THIN):
                     in_pieces.add(name)
     boxes = place_boxes({name: np.stack(corners) for name, corners in extents.items()}, margin, spacing)
     architecture = {"name": "CapsNet3D", "arguments": {"out_channels": len(boxes[0].labels)}}
@@ -97,8 +97,8 @@ def _require_own_file(path: Path) -> None:
         raise InputError(f"{path}: it exists and is not an overlay of this command; give the name of a new JSON file")
 
 
-def _is_in_pieces(voxels: np.ndarray, voxel_mm: np.ndarray) -> bool:
+def _is_in_pieces(voxels: np.ndarray, voxel_mm: np.ndarray, is_thin: bool) -> bool:
     inside = np.zeros(np.ptp(voxels, 0) + 1, bool)
     inside[tuple((voxels - voxels.min(0)).T)] = True
     grown = ndimage.maximum_filter(inside, 2 * np.maximum(1, np.round(GAP_MM / 2 / voxel_mm)).astype(int) + 1)
-    return bool(largest_component(inside, grown)[inside].mean() < LEAST_WHOLE_SHARE)
+    return bool(largest_component(inside, grown if is_thin else None)[inside].mean() < LEAST_WHOLE_SHARE)

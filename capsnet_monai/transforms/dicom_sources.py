@@ -60,7 +60,7 @@ def stand_ins(sources: Sequence[SourceFrame]) -> list[Header]:
     levels = "StudyInstanceUID", "SeriesInstanceUID", *["FrameOfReferenceUID"] * bool(sources[0].place)
     shared = {keyword: first.get(keyword) or highdicom.UID() for keyword in levels}
     shared |= {"SOPClassUID": PLAIN_CLASS, "Rows": first.Rows, "Columns": first.Columns, "SpecificCharacterSet": UTF_8}
-    plain = [pydicom.Dataset() for _ in sources]
+    plain: list[Header] = [pydicom.Dataset() for _ in sources]
     for stand_in, source in zip(plain, sources, strict=True):
         stand_in.update({"SOPInstanceUID": highdicom.UID(), **shared, **source.place})
     for tag in first.keys() - plain[0].keys() - set(map(pydicom.tag.Tag, NOT_PLAIN)):

@@ -1,12 +1,15 @@
 """Refuse a label that does not fit its image, and name the likely cause."""
 
+import itertools
 from collections.abc import Hashable, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from monai.config import KeysCollection
 from monai.data import MetaTensor
-from nibabel.affines import apply_affine, voxel_sizes
+from nibabel.affines import apply_affine, from_matvec, voxel_sizes
+from nibabel.orientations import aff2axcodes
 from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional as F
@@ -16,6 +19,7 @@ from capsnet_monai.geometry.grids import occupied
 from capsnet_monai.geometry.label_fit import Edges, ramp_share
 from capsnet_monai.geometry.resampling import resample, shrink
 from capsnet_monai.models import ModelDescription
+from capsnet_monai.readers.tensors import read_volume
 from capsnet_monai.transforms.labels import MapLabelsd
 from capsnet_monai.transforms.quality import in_words
 
@@ -23,8 +27,13 @@ from capsnet_monai.transforms.quality import in_words
 WORKING_MM, WORKING_PIXELS = 2.0, 128
 # A label that fits has a peak of 1.2 to 2, and a misplaced one gains 1.5 to 3 times the contrast in its right place.
 LEAST_PEAK, LEAST_GAIN = 1.2, 1.4
-# In voxels. The outline of only one or two structures may match some far part of the image by chance.
-NEAR = 8
+NEAR = 8  # in voxels
+LARGE_SHARE = 0.15
+AXES = {
+    code: words
+    for codes, words in {"LR": "left to right", "PA": "front to back", "IS": "top to bottom"}.items()
+    for code in codes
+}
 # Where many structures meet, some pass through a third value by chance.
 FEW_VALUES, MOST_RAMPS_OF_FEW, MOST_RAMPS = 8, 0.15, 0.4
 MIDLINE_MM = 5
@@ -51,9 +60,14 @@ class MapCheckedLabelsd(MapLabelsd):
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         case, image = super().__call__(data), data[self.image_key]
-        for key in self.key_iterator(case) if self.check else ():
+        if not self.check:
+            return case
+        scan = image
+        if image.ndim == 4 and not np.allclose(image.affine, image.meta.get("original_affine", image.affine)):
+            scan = read_volume(Path(image.meta["filename_or_obj"]), data.get("files", ()))  # all of it, on its own grid
+        for key in self.key_iterator(case):
             given, misplacement = data[key], _misplaced_volume if data[key].ndim == 4 else _misplaced_picture
-            if fault := _interpolated(given) or misplacement(given, image) or self._swapped(case[key], image):
+            if fault := _interpolated(given) or misplacement(given, scan) or self._swapped(case[key], image):
                 source = given.meta.get("filename_or_obj", "the label")
                 raise InputError(f"{source}: {fault}. If it is right, set check_labels to false in an overlay")
         return case
@@ -99,29 +113,36 @@ def _interpolated(label: MetaTensor) -> str:
     return ""
 
 
-def _misplaced_volume(label: MetaTensor, image: MetaTensor) -> str:
-    voxels, grid = shrink(image.as_tensor().float().nan_to_num(0, 0, 0), image.affine.numpy(), WORKING_MM)
-    edges, affine = Edges(voxels[0].numpy()), label.affine.numpy()
+def _misplaced_volume(label: MetaTensor, scan: MetaTensor) -> str:
+    voxels, grid = shrink(scan.as_tensor().float().nan_to_num(0, 0, 0), scan.affine.numpy(), WORKING_MM)
+    edges, affine, own = Edges(voxels[0].numpy()), label.affine.numpy(), scan.affine.numpy()
 
     def placed(affine: np.ndarray) -> np.ndarray:
         return _whole_numbers(resample(label.as_tensor().float(), affine, grid, voxels.shape[1:], "nearest"))
 
-    as_given, own = placed(affine), np.asarray(image.meta.get("original_affine", image.affine))
-    shape = sorted(image.meta.get("spatial_shape", image.shape[1:]))
-    if sorted(label.shape[1:]) == shape and not np.allclose(affine, own, atol=0.01):
-        remedy = "but it has the image's shape; give it the image's affine"
+    as_given, same_shape = placed(affine), label.shape == scan.shape
+    follows_edges = edges.peak(as_given) >= LEAST_PEAK
+    # SPM places an Analyze file, which has no forms, by a file beside it.
+    lost_forms = label.meta.get("forms") and not label.meta["space_code"] and scan.meta.get("space_code")
+    is_suspect = lost_forms or sorted(label.shape) == sorted(scan.shape) or not follows_edges
+    if is_suspect and not np.allclose(affine, own, atol=0.01):
+        remedy = ", but it has the image's shape; give it the image's affine" * same_shape
         if not label.meta.get("space_code", 1):
-            return f"its affine is unset, {remedy}"
+            return f"its affine is unset{remedy}"
         if np.allclose(np.abs(affine), np.eye(4)):
-            return f"its affine is the identity, {remedy}"
-        if edges.contrast(placed(own))[0] > _least_gain(affine, own) * edges.contrast(as_given)[0]:
+            return f"its affine is the identity{remedy}"
+        if same_shape and edges.contrast(placed(own))[0] > _least_gain(affine, own) * edges.contrast(as_given)[0]:
             if np.allclose(affine[:3, :3], own[:3, :3], atol=0.01):
-                return f"its origin lies {np.linalg.norm((affine - own)[:3, 3]):.3g} mm from the image's, {remedy}"
-            return f"its affine has other axes or another voxel size than the image's, {remedy}"
-    if (shift := _better_shift(edges, as_given)) is None:
+                return f"its origin lies {np.linalg.norm((affine - own)[:3, 3]):.3g} mm from the image's{remedy}"
+            return f"its affine has other axes or another voxel size than the image's{remedy}"
+    if follows_edges or not as_given.any():
         return ""
-    distance = np.linalg.norm(shift * voxel_sizes(grid))
-    return f"its outlines follow the image's edges only if it is moved by {distance:.0f} mm; its origin may be wrong"
+    flips = {}
+    for signs in list(itertools.product((1, -1), repeat=3))[1:] if _is_distinctive(as_given) else []:
+        axes = [code for code, sign in zip(aff2axcodes(affine), signs, strict=True) if sign < 0]
+        flip = from_matvec(np.diag(signs), (np.array(label.shape[1:]) - 1) * (np.array(signs) < 0))
+        flips[f"flipped {' and '.join(AXES[code] for code in axes)}"] = placed(affine @ flip)
+    return _better_change(edges, as_given, flips, voxel_sizes(grid), "mm; its origin may be wrong")
 
 
 def _least_gain(affine: np.ndarray, own: np.ndarray) -> float:
@@ -133,30 +154,33 @@ def _misplaced_picture(label: MetaTensor, image: MetaTensor) -> str:
     size = np.minimum(label.shape[1:], WORKING_PIXELS).tolist()
     edges = Edges(F.interpolate(image.as_tensor()[None].float(), size, mode="area")[0, 0].numpy())
     labels = _whole_numbers(F.interpolate(label.as_tensor()[None].float(), size, mode="nearest-exact")[0])
-    if edges.peak(labels) >= LEAST_PEAK:
+    if not labels.any() or edges.peak(labels) >= LEAST_PEAK:
         return ""
     turned = {"turned upside down": labels[:, ::-1], "mirrored": labels[::-1], "turned by 180°": labels[::-1, ::-1]}
     if labels.shape == labels.T.shape:
         turned |= {"transposed": labels.T, "turned left": np.rot90(labels, -1), "turned right": np.rot90(labels)}
-    change = max(turned, key=lambda change: edges.contrast(turned[change])[0])
-    if edges.peak(turned[change]) < LEAST_PEAK or not _gains(edges, labels, turned[change]):
-        if (shift := _better_shift(edges, labels)) is None:
-            return ""
-        change = f"moved by {np.linalg.norm(shift * label.shape[1:] / size):.0f} pixels"
-    return f"its outlines follow the image's edges only if it is {change}"
+    return _better_change(edges, labels, turned, np.divide(label.shape[1:], size), "pixels")
 
 
-def _better_shift(edges: Edges, labels: np.ndarray) -> np.ndarray | None:
-    if not labels.any() or edges.peak(labels) >= LEAST_PEAK:
-        return None
+def _better_change(edges: Edges, labels: np.ndarray, turned: Mapping[str, np.ndarray], sides: Any, unit: str) -> str:
+    """The shift, or the one of the ``turned`` labels, that fits best, if it is clearly better."""
+    changes: dict[str, tuple[np.ndarray, Any]] = {words: (changed, 0) for words, changed in turned.items()}
     shift = edges.likeliest_shift(labels)
-    farthest = NEAR if len(np.unique(labels)) <= 3 else np.inf
-    is_better = edges.peak(labels, shift) >= LEAST_PEAK and _gains(edges, labels, labels, shift)
-    return shift if is_better and 2 <= np.abs(shift).max() <= farthest else None
+    if 2 <= np.abs(shift).max() <= (np.inf if _is_distinctive(labels) else NEAR):
+        changes[f"moved by {np.linalg.norm(shift * sides):.0f} {unit}"] = labels, shift
+    contrasts = {
+        words: edges.contrast(changed, [by])[0]
+        for words, (changed, by) in changes.items()
+        if edges.peak(changed, by) >= LEAST_PEAK
+    }
+    best = max(contrasts, key=contrasts.__getitem__, default="")
+    is_better = best and contrasts[best] > LEAST_GAIN * edges.contrast(labels)[0]
+    return f"its outlines follow the image's edges only if it is {best}" if is_better else ""
 
 
-def _gains(edges: Edges, labels: np.ndarray, changed: np.ndarray, shift: Any = 0) -> bool:
-    return bool(edges.contrast(changed, [shift])[0] > LEAST_GAIN * edges.contrast(labels)[0])
+def _is_distinctive(labels: np.ndarray) -> bool:
+    """The outline of one or two small structures may match some far part of the image by chance."""
+    return len(np.unique(labels)) > 3 or bool(np.mean(labels > 0) > LARGE_SHARE)
 
 
 def _whole_numbers(labels: Tensor) -> np.ndarray:

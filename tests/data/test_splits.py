@@ -5,7 +5,9 @@ import torch
 
 from capsnet_monai.data import split_by_subject, training_split
 from capsnet_monai.data.splits import split_identity
+from tests.dicoms import write_series
 from tests.phantoms import touch, train, write_folder, write_json
+from tests.volumes import whole_numbers
 
 
 @pytest.mark.parametrize(
@@ -87,3 +89,10 @@ def test_a_run_that_began_without_its_val_section_keeps_its_split(tmp_path):
     after = torch.load(tmp_path / "run/checkpoint.pt")
     assert (after["step"], after["cases"]) == (2, before)
     assert split_identity(training_split(listing, "brain", 0.15, run=tmp_path / "new")) != before
+
+
+def test_a_series_is_the_same_by_its_folder_and_by_a_file(tmp_path, caplog):
+    paths = write_series(whole_numbers().slicer[:4, :4, :4], tmp_path / "s1")
+    content = {"training": [{"image": "s1", "label": "a.nii"}], "val": [{"image": str(paths[2]), "label": "a.nii"}]}
+    training_split(write_json(tmp_path / "list.json", content), "brain", 0)
+    assert "these train too: s1" in caplog.text

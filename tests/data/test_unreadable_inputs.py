@@ -2,11 +2,13 @@ import os
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from capsnet_monai.data import find_scans
+from capsnet_monai.data import find_labelled_cases, find_scans
 from capsnet_monai.errors import InputError
 from capsnet_monai.readers.choice import load_radiograph, load_volume
+from tests.dicoms import write_dicom
 from tests.phantoms import command, read_rows, touch
 
 TASKS = pytest.mark.parametrize(("task", "load"), [("brain", load_volume), ("chest", load_radiograph)])
@@ -36,7 +38,7 @@ def forbid(monkeypatch, owner, function, name):
 
 @TASKS
 def test_a_link_to_what_may_be_a_scan_or_a_folder_fails_with_its_target(tmp_path, task, load):
-    links = ["1.2.840.5", "a.dcm", "b.nii.gz", "series/IM1", "series/IM2.gz", "visit"]
+    links = ["1.2.840.5", "IM.MR", "a.dcm", "b.nii.gz", "series/IM1", "series/IM2.gz", "visit"]
     dangle(tmp_path, *links, "notes.txt", "a.json", "README")
     assert inputs(tmp_path, task) == links
     for link in links:
@@ -77,3 +79,16 @@ def test_the_others_finish(tmp_path, radiograph_folder, tiny_chest_weights):
     shutil.copy(radiograph_folder / "images/case0.png", tmp_path / "in")
     assert command("chest", tmp_path / "in", "--out", tmp_path / "out", "--weights", tiny_chest_weights) == 1
     assert [row["status"] == "failed" for row in read_rows(tmp_path / "out/measurements.csv")] == [True, False]
+
+
+def test_a_damaged_file_among_dicom_files_is_a_case(tmp_path):
+    write_dicom(tmp_path / "IM1", np.ones((4, 4), np.uint8))
+    for name in "IM2", "notes2":
+        (tmp_path / name).write_text("not a scan")
+    assert inputs(tmp_path, "chest") == ["IM1", "IM2"]
+
+
+def test_a_freesurfer_subject_that_was_not_fetched_is_a_labelled_case(tmp_path):
+    touch(tmp_path, "a/mri/brainmask.mgz", "notes/b.txt")
+    dangle(tmp_path, "b/mri/brainmask.mgz", "c", "d/mri", "fsaverage", "log.txt")
+    assert [case["subject"] for case in find_labelled_cases(tmp_path, "brain")] == ["a", "b", "c", "d"]

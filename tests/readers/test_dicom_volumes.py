@@ -189,3 +189,23 @@ def test_files_that_are_each_gzipped_are_read(tmp_path, syntax, ending):
     assert [case["name"] for case in cases] == ["t1", "whole"]
     for case in cases:
         assert_same_scan(read_volume(tmp_path, case["files"]), IMAGE)
+
+
+@pytest.mark.parametrize("size", [1, 4])
+@pytest.mark.parametrize("numbered", [False, True])
+def test_enhanced_parts_with_a_series_uid_each_are_joined(tmp_path, size, numbered):
+    for start in range(0, 12, size):
+        write_enhanced(IMAGE, tmp_path / str(start), indices=range(start, start + size), SeriesNumber=start * numbered)
+    assert_same_scan(read_volume(tmp_path), IMAGE)
+
+
+def test_a_concatenation_may_span_folders(tmp_path):
+    for name, part in {"a": range(6), "b": range(6, 12)}.items():
+        write_enhanced_parts(IMAGE, tmp_path / name / "x", [part], ConcatenationUID="1.2", InstanceNumber=1)
+    assert_same_scan(read_volume(tmp_path), IMAGE)
+
+
+def test_the_lone_slices_of_two_patients_stay_apart(tmp_path):
+    for patient in "AB":
+        write_series(IMAGE, tmp_path, patient, lambda *_: {"SeriesInstanceUID": uid.generate_uid()}, PatientID=patient)
+    assert [len(case["files"]) for case in find_scans(tmp_path, "out", "brain")] == [12, 12]

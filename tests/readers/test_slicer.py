@@ -80,3 +80,11 @@ def test_a_folder_pairs_them_with_their_images(tmp_path, task, ending):
     touch(tmp_path / "images", *(f"{stem}.{ending}" for stem in ("a", "b.1", "c", "d")))
     paths = touch(tmp_path / "labels", *labels, "d.seg.nrrd")
     assert [case["label"] for case in find_labelled_cases(tmp_path, task)] == list(map(str, paths[:4]))
+
+
+def test_freesurfers_names_are_known_and_a_segment_that_is_dropped_is_named(tmp_path, caplog):
+    names = ["3rd-Ventricle", "Right-Thalamus-Proper", "Left-Thalamus", "Left-Amygdala"]
+    segments = [{"Name": name, "Layer": 0, "LabelValue": value} for value, name in enumerate(names, 1)]
+    labels = read_volume_labels(write_segments(tmp_path / "a.seg.nrrd", VALUES[None], LABEL.affine, segments), LABELS)
+    np.testing.assert_array_equal(labels[0], np.array([0, 1, 3, 2, 0, 0])[VALUES])
+    assert "are background: Left-Amygdala" in caplog.text

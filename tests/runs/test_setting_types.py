@@ -3,6 +3,7 @@ import re
 import pytest
 
 from capsnet_monai.errors import InputError
+from capsnet_monai.runs.setting_types import misfits
 from capsnet_monai.runs.workflows import load_workflow
 from tests.phantoms import train, write_json
 
@@ -11,6 +12,8 @@ from tests.phantoms import train, write_json
     ("overlay", "message"),
     [
         ({"learning_rate": "0.001"}, 'learning_rate should be a number, without quotes, but is "0.001"'),
+        ({"optimizer": {"_target_": "torch.optim.SGD", "lr": "0.01"}}, "optimizer#lr should be a number"),
+        ({"intensity_augmentation": [{"_target_": "RandFlipd", "prob": "1"}]}, "intensity_augmentation#0#prob should"),
         ({"seed": "1"}, "seed should be a whole number"),
         ({"bfloat16": "false"}, "bfloat16 should be true or false"),
         ({"patch_size": [32, "32", 32]}, "patch_size#1 should be a whole number"),
@@ -34,3 +37,7 @@ def test_another_type_that_ends_the_run_is_named(phantom_folder, tmp_path, capsy
 def test_expressions_and_other_types_that_work_are_left_alone(phantom_folder, tmp_path):
     settings = {"learning_rate": "$1 / 100", "n4": 0, "spatial_augmentation#1#rotate_range": 0.1}
     assert train(phantom_folder, tmp_path / "run", 1, **settings) == 0
+
+
+def test_a_value_in_the_place_of_a_component_is_no_suspect():
+    assert list(misfits(load_workflow("brain", "train", {}).parser, "device", "cpu")) == []

@@ -49,6 +49,9 @@ FAULTY = {
     "another voxel size": lambda v, a: (v, a @ np.diag([0.7, 0.7, 0.7, 1])),
     "moved by 8 mm": lambda v, a: cropped(v, moved(a, 0, 0, 8)),
     "moved by 2. mm": lambda v, a: finer(v, moved(a, 0, 16, 16), 0),
+    "affine is unset": lambda v, a: (cropped(v, a)[0], None),
+    "only if it is flipped": lambda v, a: (v[:, :, ::-1], a),
+    "edges pass through": lambda v, a: (ndimage.shift(v.astype(np.float32), (0, 0, 0.4), order=1).round(), a),
     "fractional values": lambda v, a: finer(v, a, 1),
     "pass through the values": lambda v, a: (finer(v, a, 1)[0].round(), finer(v, a, 0)[1]),
     "right thalamus are swapped": lambda v, a: (np.uint8([0, 1, 3, 2, 5, 4])[v], a),
@@ -148,3 +151,10 @@ def test_a_lone_structure_on_the_wrong_side_is_refused(tmp_path, capsys):
     save(nibabel.Nifti1Image(np.uint8([0, 0, 0, 0, 0, 4])[label.dataobj], label.affine), data / "labels/case1.nii.gz")
     assert train(data, tmp_path / "run", 1) == 1
     assert "the left hippocampus lies on the other side of the brain" in capsys.readouterr().err
+
+
+def test_evaluation_holds_a_label_against_the_whole_scan_and_not_its_boxes(tiny_weights, tmp_path, capsys):
+    data, label = write_folder(tmp_path / "data", 1), phantom()[1]
+    save(nibabel.Nifti1Image(*cropped(label.dataobj, moved(label.affine, 0, 48, 0))), data / "labels/case0.nii.gz")
+    assert command("evaluate", "brain", "--data", data, "--out", tmp_path / "out", "--weights", tiny_weights) == 1
+    assert "only if it is moved by 48 mm" in capsys.readouterr().err

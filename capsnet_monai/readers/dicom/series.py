@@ -2,19 +2,19 @@
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from capsnet_monai.errors import InputError
 from capsnet_monai.readers.checks import Refusal, reading
 from capsnet_monai.readers.dicom.headers import count_frames, is_dicom, other_object, read_header, series_title
-from capsnet_monai.readers.dicom.volume import MIN_SLICES, are_separate_volumes
+from capsnet_monai.readers.dicom.volume import MIN_SLICES, are_separate_volumes, is_one_stack
 from capsnet_monai.utils.folders import files_in, files_under
 
 KEYWORDS = (
-    *("SOPClassUID", "SeriesInstanceUID", "SeriesNumber", "SeriesDescription"),
-    *("InstanceNumber", "NumberOfFrames", "Rows", "ConcatenationUID", "ImagePositionPatient"),
+    *("SOPClassUID", "SOPInstanceUID", "SeriesInstanceUID", "SeriesNumber", "SeriesDescription"),
+    *("InstanceNumber", "NumberOfFrames", "Rows", "ConcatenationUID", "ImagePositionPatient", "PatientID"),
 )
 
 
@@ -37,21 +37,23 @@ def group_series(paths: Iterable[Path]) -> list[Series]:
     """The series of images among DICOM files. One may span folders, but its copy in another folder is a second one."""
     damaged: list[Series] = []
     parts: dict[tuple[str, str], dict[Path, Series]] = defaultdict(dict)
-    with_frames, with_position = set(), set()
+    with_frames, patients = set(), {}
     for path in paths:
         try:
             with reading(path):
                 header = read_header(path, KEYWORDS)
                 if other_object(header):
                     continue
-                title, instance = series_title(header), str(header.get("InstanceNumber", ""))
+                # The parts of a concatenation share their instance number.
+                instance = str(header.get("SOPInstanceUID" if header.get("ConcatenationUID") else "InstanceNumber", ""))
+                title = series_title(header)
                 uid = str(header.get("ConcatenationUID") or header.get("SeriesInstanceUID") or "")
                 if count_frames(header) > 1:
                     with_frames.add(path)
-                elif "ImagePositionPatient" in header:
-                    with_position.add(path)
                 elif not uid and "Rows" not in header:
                     raise Refusal("it is truncated")
+                if "ImagePositionPatient" in header or "NumberOfFrames" in header:  # it may be part of a volume
+                    patients[path] = str(header.get("PatientID"))
         except InputError:  # it fails later, on its own
             damaged.append(Series([path], whole_file=True, readable=False))
             continue
@@ -60,7 +62,7 @@ def group_series(paths: Iterable[Path]) -> list[Series]:
         part.instances.add(instance)
     found = [series for by_folder in parts.values() for series in _joined(list(by_folder.values()))]
     found = [volume for series in found for volume in _volumes_in(series, with_frames)]
-    return damaged + _with_lone_slices_joined(found, with_position)
+    return damaged + _with_lone_files_joined(found, patients)
 
 
 def series_files(path: Path) -> list[Path]:
@@ -90,14 +92,22 @@ def _volumes_in(series: Series, with_frames: set[Path]) -> list[Series]:
     return [Series([path], series.title, whole_file=True) for path in whole] + [Series(rest, series.title)] * bool(rest)
 
 
-def _with_lone_slices_joined(found: Sequence[Series], with_position: set[Path]) -> list[Series]:
-    """Some anonymisers give each slice a series UID of its own, and an archive then gives each a folder."""
-    lone = [series for series in found if len(series.files) == 1 and series.files[0] in with_position]
+def _with_lone_files_joined(found: list[Series], patients: Mapping[Path, str]) -> list[Series]:
+    """Some anonymisers give each file a series UID of its own, and an archive then gives each a folder.
+
+    Slices with one title are joined even if they do not stack, so that they fail once and with the real cause.
+    """
     in_folder = Counter(path.parent for series in found for path in series.files)
-    stacks = defaultdict(list)
-    for series in lone:
-        [path] = series.files
-        stacks[series.title, path.parent if in_folder[path.parent] > 1 else path.parent.parent].append(path)
-    joined = [Series(files, title) for (title, _), files in stacks.items() if len(files) >= MIN_SLICES]
-    taken = {path for series in joined for path in series.files}
-    return [series for series in found if series.files[0] not in taken] + joined
+    for by_title in (True, False):
+        groups = defaultdict(list)
+        for series in found:
+            if len(series.files) == 1 and (path := series.files[0]) in patients:
+                folder = path.parent if in_folder[path.parent] > 1 else path.parent.parent
+                groups[patients[path], folder, series.title * by_title].append(series)
+        for (*_, title), group in groups.items():
+            files = [series.files[0] for series in group]
+            are_slices = by_title and len(group) >= MIN_SLICES and not any(series.whole_file for series in group)
+            if are_slices or (len(group) > 1 and is_one_stack(files)):
+                taken = set(files)
+                found = [series for series in found if series.files[0] not in taken] + [Series(files, title)]
+    return found

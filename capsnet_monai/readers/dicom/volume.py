@@ -56,7 +56,7 @@ def read_dicom_volume(files: Sequence[Path]) -> Volume:
     modality = first.get("Modality") or "MR"
     doubts = [] if modality in ("MR", "OT") else [f"the header says that the modality is {modality}, not MR"]
     if len({part.header.get("SeriesInstanceUID") for part in slices}) > 1:
-        doubts.append("each slice has a series UID of its own, so they were joined by their series number and place")
+        doubts.append("each of its files has a series UID of its own, so they were joined by their places")
     voxels = inverted(voxels) if shown_inverted(first) else voxels
     return Volume(voxels.T, affine, doubts, dicom_files=[str(path) for path in paths])
 
@@ -96,14 +96,17 @@ def are_separate_volumes(files: Sequence[Path]) -> bool:
         return True
     normal = np.cross(*stacks[0][0].plane)
     places = [np.array([part.position for part in stack]) @ normal for stack in stacks]
-    if max(map(min, places)) > min(map(max, places)):
-        return False
-    try:  # they overlap, but may take turns
+    # Files that overlap may still take turns.
+    return bool(max(map(min, places)) <= min(map(max, places))) and not is_one_stack(files)
+
+
+def is_one_stack(files: Sequence[Path]) -> bool:
+    """Whether all of the files are parts of one volume."""
+    try:
         with reading(files[0]):
-            stack_slices(files)
+            return {part.path for part in stack_slices(files)[0]} == set(files)
     except InputError:
-        return True
-    return False
+        return False
 
 
 def _slices_in(path: Path, header: Header) -> list[Slice]:
