@@ -94,7 +94,7 @@ class MapAnatomyd(Transform):
         lobe = hippocampus | where("amygdala")
         slopes = np.tensordot(np.linalg.inv(to_atlas[:3, :3]).T, np.gradient(_soft(lobe, 2 / sizes)), 1)
         underside = (slopes[2] / (np.linalg.norm(slopes, axis=0) + 1e-6)).clip(0)
-        depth = np.where(hippocampus, np.minimum(depth, distance_to(~lobe) + underside / 2), depth)
+        depth = np.where(hippocampus, np.minimum(depth, distance_to(~lobe) + underside / 5), depth)
         # Or interpolation would mix its neighbours' depth into its rim.
         depth[ndimage.binary_dilation(hippocampus, np.ones((3, 3, 3))) & ~lobe & ~where("cortex")] = 0
 

@@ -58,10 +58,10 @@ class RandWastingd(Painter):
         # What was stretched from a thin layer of fluid is too bright.
         fluid = (patch["label"] == 0) * (depth < 0.5) + self.where(patch, "ventricle")
         lost = torch.maximum(lost, fluid * min(0.8, age * self.R.uniform(0.5, 1.5)))
-        grey = FLUID * self.R.uniform(0.8, 1.7) + 0.03 * white_noise(self.R, depth.shape)
+        grey = FLUID * self.R.uniform(1, 1.8) + 0.03 * white_noise(self.R, depth.shape)
         darkening = (lost * (patch["image"] - grey)).clamp_min(0)
         # A real rim is blurred by the scanner and by the resampling, as the rest of the patch already is.
-        image = (patch["image"] - blur(darkening, self.R.uniform(0.3, 0.7))).clamp_min(0)
+        image = (patch["image"] - blur(darkening, self.R.uniform(0.2, 0.6))).clamp_min(0)
         gone = (depth - width < 0.5) & (width > 0.15)
         return {"image": image, "label": torch.where(gone, patch["vacated"], patch["label"])}
 
