@@ -3,6 +3,7 @@
 import mimetypes
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from capsnet_monai.errors import InputError
@@ -85,9 +86,14 @@ def without_extension(path: Path) -> Path:
 
 def is_unmarked(path: Path) -> bool:
     """Whether the name leaves open what it holds, as those of DICOM files and of folders do."""
-    known = (*mimetypes.types_map, *OTHER_ENDINGS, *VOLUMES.extensions, *PICTURE_ENDINGS)
     name = path.name.lower().removesuffix(".gz")
-    return not name.endswith(known) and name.upper() not in NOT_SCANS
+    return not name.endswith(_known_endings()) and name.upper() not in NOT_SCANS
+
+
+@cache
+def _known_endings() -> tuple[str, ...]:
+    built_in = mimetypes.MimeTypes().types_map[True]  # the module's own table takes in each machine's
+    return (*built_in, *OTHER_ENDINGS, *VOLUMES.extensions, *PICTURE_ENDINGS)
 
 
 def require_file(path: Path, formats: Formats) -> None:

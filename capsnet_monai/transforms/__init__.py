@@ -26,7 +26,6 @@ from capsnet_monai.transforms.chest.opacities import RandLungOpacitiesd
 from capsnet_monai.transforms.chest.references import LoadChestLabelsd
 from capsnet_monai.transforms.chest.scoring import ScoreAreasd
 from capsnet_monai.transforms.dicom_seg import SaveDicomSegd
-from capsnet_monai.transforms.label_checks import MapCheckedLabelsd
 from capsnet_monai.transforms.labels import LabelsToChannelsd, MapLabelsd, ScoresToLabelsd
 from capsnet_monai.transforms.quality import InspectScoresd
 from capsnet_monai.transforms.saving import SaveNiftiMaskd, SavePngMaskd
@@ -63,7 +62,6 @@ __all__ = [
     "LoadRadiographd",
     "LoadVolumed",
     "MapAnatomyd",
-    "MapCheckedLabelsd",
     "MapLabelsd",
     "MeasureAreasd",
     "MeasureProbabilitiesd",

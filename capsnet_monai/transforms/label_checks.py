@@ -1,12 +1,11 @@
-"""Refuse a label that does not fit its image, and name the likely cause."""
+"""Find out whether a label fits its image, and name the likely cause if it does not."""
 
 import itertools
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from monai.config import KeysCollection
 from monai.data import MetaTensor
 from nibabel.affines import apply_affine, from_matvec, voxel_sizes
 from nibabel.orientations import aff2axcodes
@@ -14,13 +13,10 @@ from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional as F
 
-from capsnet_monai.errors import InputError
 from capsnet_monai.geometry.grids import occupied
 from capsnet_monai.geometry.label_fit import Edges, ramp_share
 from capsnet_monai.geometry.resampling import resample, shrink
-from capsnet_monai.models import ModelDescription
 from capsnet_monai.readers.tensors import read_volume
-from capsnet_monai.transforms.labels import MapLabelsd
 from capsnet_monai.transforms.quality import in_words
 
 # The grids on which outlines are compared with the image.
@@ -39,56 +35,41 @@ FEW_VALUES, MOST_RAMPS_OF_FEW, MOST_RAMPS = 8, 0.15, 0.4
 MIDLINE_MM = 5
 
 
-class MapCheckedLabelsd(MapLabelsd):
-    """As its parent, but a label that is interpolated, misplaced, or has left and right swapped is refused.
+def label_fault(given: MetaTensor, image: MetaTensor, files: Sequence[Path] = ()) -> str:
+    """Why the label, in its file's values, must be interpolated or misplaced, or "" if it fits.
 
     Args:
-        check: false takes every label as it is.
-        image_key: a volume on any grid, or a radiograph at the label's size.
+        image: a volume on any grid, or a radiograph at the label's size.
+        files: those of a DICOM series.
     """
+    if fault := _interpolated(given):
+        return fault
+    if given.ndim == 3:
+        return _misplaced_picture(given, image)
+    if not np.allclose(image.affine, image.meta.get("original_affine", image.affine)):
+        image = read_volume(Path(image.meta["filename_or_obj"]), files)  # all of it, on its own grid
+    return _misplaced_volume(given, image)
 
-    def __init__(
-        self,
-        keys: KeysCollection,
-        model: ModelDescription,
-        file_values: Mapping[str, int],
-        check: bool = True,
-        image_key: str = "image",
-    ) -> None:
-        super().__init__(keys, model, file_values)
-        self.labels, self.check, self.image_key = model.labels, check, image_key
 
-    def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
-        case, image = super().__call__(data), data[self.image_key]
-        if not self.check:
-            return case
-        scan = image
-        if image.ndim == 4 and not np.allclose(image.affine, image.meta.get("original_affine", image.affine)):
-            scan = read_volume(Path(image.meta["filename_or_obj"]), data.get("files", ()))  # all of it, on its own grid
-        for key in self.key_iterator(case):
-            given, misplacement = data[key], _misplaced_volume if data[key].ndim == 4 else _misplaced_picture
-            if fault := _interpolated(given) or misplacement(given, scan) or self._swapped(case[key], image):
-                source = given.meta.get("filename_or_obj", "the label")
-                raise InputError(f"{source}: {fault}. If it is right, set check_labels to false in an overlay")
-        return case
-
-    def _swapped(self, labels: MetaTensor, image: MetaTensor) -> str:
-        voxels = labels.numpy()[0].astype(np.uint8)
-        boxes, leftwards = ndimage.find_objects(voxels, 255), {}
-        for name, value in self.labels.items():
-            if name.startswith(("left_", "right_")) and (box := boxes[value - 1]):
-                centre = np.argwhere(voxels[box] == value).mean(0) + [part.start for part in box]
-                leftwards[name] = centre[0] if voxels.ndim == 2 else -_in_brain(centre, labels, image)[0]
-        for name, place in leftwards.items():
-            side, structure = name.split("_", 1)
-            twin = leftwards.get(f"{'right' if side == 'left' else 'left'}_{structure}")
-            sign = 1 if side == "left" else -1
-            if twin is not None and sign * (place - twin) < 0:
-                view = "; left is the patient's left, on the image's right" * (voxels.ndim == 2)
-                return f"the left and the right {in_words(structure)} are swapped{view}"
-            if twin is None and image.meta.get("brain_mm3") and sign * place < -MIDLINE_MM:
-                return f"the {in_words(name)} lies on the other side of the brain, so left and right may be swapped"
-        return ""
+def swapped_sides(labels: MetaTensor, image: MetaTensor, values: Mapping[str, int]) -> str:
+    """Which of the named structures lies on the wrong side, or "" if none does."""
+    voxels = labels.numpy()[0].astype(np.uint8)
+    boxes, leftwards = ndimage.find_objects(voxels, 255), {}
+    for name, value in values.items():
+        if name.startswith(("left_", "right_")) and (box := boxes[value - 1]):
+            centre = np.argwhere(voxels[box] == value).mean(0) + [part.start for part in box]
+            leftwards[name] = centre[0] if voxels.ndim == 2 else -_in_brain(centre, labels, image)[0]
+    for name, place in leftwards.items():
+        side, structure = name.split("_", 1)
+        twin = leftwards.get(f"{'right' if side == 'left' else 'left'}_{structure}")
+        sign = 1 if side == "left" else -1
+        if twin is not None and sign * (place - twin) < 0:
+            if voxels.ndim == 2:
+                return f"the left {in_words(structure)} lies on the image's left, but left is the patient's left"
+            return f"the left and the right {in_words(structure)} are swapped"
+        if twin is None and image.meta.get("brain_mm3") and sign * place < -MIDLINE_MM:
+            return f"the {in_words(name)} lies on the other side of the brain, so left and right may be swapped"
+    return ""
 
 
 def _in_brain(voxel: np.ndarray, labels: MetaTensor, image: MetaTensor) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Conversions between label files, label maps, and one channel for each structure."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,11 @@ from monai.utils import convert_to_tensor
 from nibabel.affines import apply_affine
 from torch import Tensor
 
+from capsnet_monai.errors import InputError
 from capsnet_monai.geometry.grids import occupied
 from capsnet_monai.models import ModelDescription
 from capsnet_monai.readers.tensors import with_named_segments
+from capsnet_monai.transforms.label_checks import label_fault, swapped_sides
 
 # The search takes tens of bytes for each voxel.
 RELABELLED_AT_ONCE = 100_000
@@ -25,11 +28,20 @@ class MapLabelsd(MapTransform):
 
     Args:
         file_values: each structure's value in the label files.
+        check: refuse a label that is interpolated, misplaced, or has left and right swapped.
+        image_key: for the check, a volume on any grid, or a radiograph at the label's size.
     """
 
-    def __init__(self, keys: KeysCollection, model: ModelDescription, file_values: Mapping[str, int]) -> None:
+    def __init__(
+        self,
+        keys: KeysCollection,
+        model: ModelDescription,
+        file_values: Mapping[str, int],
+        check: bool = False,
+        image_key: str = "image",
+    ) -> None:
         super().__init__(keys)
-        self.file_values = file_values
+        self.labels, self.file_values, self.check, self.image_key = model.labels, file_values, check, image_key
         self.values = {value: model.mask_value(name) for name, value in file_values.items()}
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
@@ -38,7 +50,14 @@ class MapLabelsd(MapTransform):
             given = with_named_segments(case[key], self.file_values)
             # Label files that were saved with a scale factor hold values such as 59.0004.
             case[key] = MetaTensor(relabel(given.as_tensor().round(), self.values)).copy_meta_from(given)
+            if self.check:
+                self._require_fit(data[key], case[key], data[self.image_key], data.get("files", ()))
         return case
+
+    def _require_fit(self, given: MetaTensor, mapped: MetaTensor, image: MetaTensor, files: Sequence[Path]) -> None:
+        if fault := label_fault(given, image, files) or swapped_sides(mapped, image, self.labels):
+            source = given.meta.get("filename_or_obj", "the label")
+            raise InputError(f"{source}: {fault}. If it is right, set check_labels to false in an overlay")
 
 
 class LabelsToChannelsd(MapTransform):

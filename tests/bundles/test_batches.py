@@ -149,7 +149,7 @@ def test_evaluating_again_scores_every_case_against_its_present_label(weights, r
     arguments = "evaluate", "chest", "--data", data, "--out", out, "--weights", weights
     assert command(*arguments) == 0
     before = read_rows(out / "metrics.csv")
-    save_picture(np.roll(pixels(data / "labels/case0.png"), 5, 0), data / "labels/case0.png")
+    save_picture(np.roll(pixels(data / "labels/case0.png"), 1, 0), data / "labels/case0.png")
     assert command(*arguments) == 0
     same = [old == new for old, new in zip(before, read_rows(out / "metrics.csv"), strict=True)]
     assert same == [False] * 3 + [True] * 9

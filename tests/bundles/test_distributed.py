@@ -58,7 +58,7 @@ def test_two_processes_train_and_resume_as_one_does_with_both_batches(task, data
         process = torchrun("capsnet_monai", *flags, "--out", two, "--overlay", shared)
         assert process.returncode == 0, process.stderr
     assert process.stdout.count("Resuming from step 4") == process.stdout.count("Step 8: validation") == 1
-    assert contents(two).keys() == {"model.pt", "model.json", "checkpoint.pt", "rank0", "rank1"}
+    assert contents(two).keys() == {"model.pt", "model.json", "checkpoint.pt", ".training.lock", "rank0", "rank1"}
     assert len(list((two / "tensorboard").iterdir())) == 2
     expected, stored = (torch.load(run / "checkpoint.pt") for run in (one, two))
     for rank in ("rank0", "rank1"):

@@ -123,6 +123,8 @@ def test_six_cases_train_in_the_background_with_the_settings_of_slicers_panel(se
 
 
 def test_a_training_that_does_harm_leaves_the_weights_as_they_were(server, cases, tmp_path):
+    config = server.weights.parents[1] / "configs/train.json"
+    config.write_text(config.read_text().replace('"check_labels": true', '"check_labels": false'))
     wrong = [(image, save_picture(np.roll(pixels(label), 90, 0), tmp_path / label.name)) for image, label in cases[:2]]
     add_cases(server, [*wrong, cases[2]])
     assert "Step 20: validation Dice" in server.train()
@@ -148,7 +150,7 @@ def test_a_label_that_is_saved_again_is_read_again(server, cases, tmp_path):
     server.save_label("case", save_picture(pixels(label), tmp_path / "of_equal_size.png", compress_level=0))
     server.train()
     assert largest_change(server.weights, SHIPPED) > 0
-    assert "the left lung lies on the image's left" in server.log.read_text()
+    assert "only if it is mirrored" in server.log.read_text()
 
 
 def test_a_request_for_several_gpus_trains_in_several_processes(server, cases):

@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from capsnet_monai.data import find_labelled_cases, label_values
 from capsnet_monai.errors import InputError
-from capsnet_monai.transforms import LoadChestLabelsd, LoadRadiographd, LoadVolumed, MapCheckedLabelsd
+from capsnet_monai.transforms import LoadChestLabelsd, LoadRadiographd, LoadVolumed, MapLabelsd
 from tests.phantoms import LABELS, command, phantom, read_rows, reordered, save, tiny_model, train, write_folder
 from tests.radiographs import FIVE_LABELS, chest_model, pixels, radiograph, save_picture
 
@@ -71,7 +71,9 @@ def check_volume(request, tmp_path):
     def check(change, **options):
         changed = nibabel.Nifti1Image(*change(values.astype(np.uint8), label.affine))
         case = {"image": save(image, tmp_path / "image.nii"), "label": save(changed, tmp_path / "label.nii")}
-        return MapCheckedLabelsd("label", tiny_model(), LABELS, **options)(LoadVolumed(["image", "label"])(case))
+        return MapLabelsd("label", tiny_model(), LABELS, **{"check": True} | options)(
+            LoadVolumed(["image", "label"])(case)
+        )
 
     return check
 
@@ -101,7 +103,7 @@ def checked_radiograph(image, label, folder, values=None):
     model = chest_model(values) if values else chest_model()
     case = {"image": save_picture(image, folder / "image.png"), "label": save_picture(label, folder / "label.png")}
     loaded = LoadChestLabelsd(model.labels)(LoadRadiographd("image")(case))
-    return MapCheckedLabelsd("label", model, model.labels)(loaded)
+    return MapLabelsd("label", model, model.labels, check=True)(loaded)
 
 
 def resized(label, factor, method):
@@ -121,8 +123,8 @@ def test_a_radiographs_label_may_have_another_size(check_picture, factor):
         (lambda label: resized(80 * label, 2, Image.BICUBIC), "pass through the values"),
         (lambda label: np.roll(label, len(label) // 14, (0, 1)), r"moved by \d+ pixels"),
         (np.flipud, "upside down"),
-        (np.fliplr, "mirrored|swapped"),
-        (lambda label: np.uint8([0, 2, 1, 3])[label], "right lung are swapped"),
+        (np.fliplr, "mirrored|on the image's left"),
+        (lambda label: np.uint8([0, 2, 1, 3])[label], "left lung lies on the image's left"),
     ],
 )
 def test_a_radiographs_label_that_does_not_fit_is_refused(check_picture, change, cause):
@@ -132,7 +134,7 @@ def test_a_radiographs_label_that_does_not_fit_is_refused(check_picture, change,
 
 def test_swapped_clavicles_are_refused(tmp_path):
     image, label = radiograph(values=FIVE_LABELS)
-    with pytest.raises(InputError, match="right clavicle are swapped"):
+    with pytest.raises(InputError, match="left clavicle lies on the image's left"):
         checked_radiograph(image, np.uint8([0, 1, 2, 3, 5, 4])[label], tmp_path, FIVE_LABELS)
 
 

@@ -9,7 +9,6 @@ from monai.transforms import Transform
 from nibabel.affines import apply_affine, from_matvec, voxel_sizes
 from scipy import fft, ndimage
 
-from capsnet_monai.errors import InputError
 from capsnet_monai.geometry.grids import centred_grid, occupied
 from capsnet_monai.geometry.resampling import resample, shrink
 from capsnet_monai.models.atlas_space import SHAPE, atlas_to_world
@@ -51,7 +50,6 @@ class MapAnatomyd(Transform):
         to_voxels = np.linalg.solve(affine, atlas_to_world(data["brain"]))
         case = {"image": image, "label": labels, "to_voxels": torch.from_numpy(to_voxels)}
         case["landmarks"] = self._landmarks(labels[0].numpy(), np.linalg.inv(to_voxels))
-        self._check_sides(case["landmarks"], given.meta.get("filename_or_obj", "the label"))
         if self.model.covers_brain:
             case |= self._for_ageing(image[0].numpy(), labels[0].numpy(), np.linalg.inv(to_voxels))
         return dict(case.items())
@@ -63,12 +61,6 @@ class MapAnatomyd(Transform):
             chosen = np.random.default_rng(0).integers(len(voxels[0]), size=LANDMARKS)
             places[value - 1] = apply_affine(to_atlas, np.transpose(voxels)[chosen])
         return torch.from_numpy(places)
-
-    def _check_sides(self, landmarks: torch.Tensor, source: str) -> None:
-        across = dict(zip(self.model.labels, landmarks[..., 0].mean(1).tolist(), strict=True))
-        for left, right in self.model.twins.items():
-            if across[left] > across[right]:
-                raise InputError(f"{source}: {left} does not lie to the left of {right}; the sides may be swapped")
 
     def _for_ageing(self, image: np.ndarray, labels: np.ndarray, to_atlas: np.ndarray) -> dict[str, torch.Tensor]:
         sizes = voxel_sizes(to_atlas)

@@ -81,4 +81,4 @@ def test_labels_with_the_sides_swapped_are_refused(demo_results, tiny, tmp_path,
     mask = nibabel.load(demo_results / MASK)
     mirrored = save(nibabel.Nifti1Image(voxels(demo_results / MASK)[::-1], mask.affine), tmp_path / "mirrored.nii")
     assert command(*training(listing(tmp_path, mirrored), tmp_path / "run", 1, tiny)) == 1
-    assert "the sides may be swapped" in capsys.readouterr().err
+    assert "mirrored.nii: the left and the right accumbens are swapped" in capsys.readouterr().err

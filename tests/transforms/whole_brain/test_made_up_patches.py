@@ -4,7 +4,6 @@ import torch
 from monai.data import MetaTensor
 from nibabel.affines import from_matvec
 
-from capsnet_monai.errors import InputError
 from capsnet_monai.geometry.grids import centred_grid, positions
 from capsnet_monai.models.atlas_space import SPANS_MM
 from capsnet_monai.transforms import (
@@ -30,13 +29,13 @@ PARTS = {  # centre, radii and grey
 }
 
 
-def toy_brain(sides=("right", "left")):
+def toy_brain():
     """It lies in the atlas space itself. The left side is a little darker."""
     affine = centred_grid(np.eye(4), 1.0, (84, 64, 64))
     places = positions(affine, (84, 64, 64)).movedim(0, -1)
     image, labels = torch.zeros(84, 64, 64), torch.zeros(84, 64, 64)
     for part, (centre, radii, grey) in PARTS.items():
-        for sign, side in zip((1, -1), sides, strict=True):
+        for sign, side in zip((1, -1), ("right", "left"), strict=True):
             scaled = (places * torch.tensor([sign, 1, 1]) - torch.tensor(centre)) / torch.tensor(radii)
             inside = (scaled.norm(dim=-1) < 1) & (sign * places[..., 0] > 0)
             image[inside], labels[inside] = grey - 0.01 * (sign < 0), LABELS[f"{side}_{part}"]
@@ -169,11 +168,6 @@ def test_a_model_of_a_few_structures_gets_no_painting_since_its_background_is_br
     patch = RandBrainPatchd(model, (32, 32, 32)).set_random_state(0)(MapAnatomyd(model)(brain))
     assert (patch["label"] == 2).any()
     assert RandHeadd(model, 1)(patch)["image"] is patch["image"]
-
-
-def test_labels_with_swapped_sides_are_refused():
-    with pytest.raises(InputError, match="left_cerebral_white_matter does not lie to the left of right_cerebral"):
-        MapAnatomyd(MODEL)(toy_brain(("left", "right")))
 
 
 def test_a_model_of_a_few_structures_also_gets_patches_from_elsewhere():
