@@ -29,7 +29,7 @@ CAUSES = {
     "noise": "Use another scan of this person if there is one",
     "slice_mm": "Use a scan with thinner slices if there is one",
     "sharpness": "Use another scan of this person if there is one",
-    "stray_percent": LOOK,
+    "stray_percent": "Check that the scan is a T1, and look at the overlay",
 }
 
 
@@ -87,6 +87,8 @@ class JudgeMaskd(Transform):
         advice = FAULTS | (CAUSES if is_low else {})
         # A limit that the user adds for another metric is a reason too.
         advice |= {name: LOOK for name in beyond if name not in CAUSES | FAULTS}
+        if is_low:  # a mirrored head is segmented as well as any other, so that is not the cause
+            advice["handedness"] = advice.pop("handedness")
         reasons = dict.fromkeys(data["image"].meta.get("warnings", []), LOOK)
         reasons |= {beyond[name].doubt: words for name, words in advice.items() if name in beyond}
         message = ""

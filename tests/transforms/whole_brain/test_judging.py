@@ -56,5 +56,12 @@ def test_a_fault_of_the_header_warns_even_if_the_mask_is_good():
     assert judge(["two affines"], confidence=0.9, width_mm=200)["reasons"] == ["two affines", "odd width_mm"]
 
 
+def test_a_mirrored_head_leads_only_while_the_expected_dice_is_high():
+    limits = LIMITS | {"handedness": [0, None]}
+    assert judge(limits=limits, confidence=0.9, handedness=-1)["reasons"] == ["odd handedness"]
+    reasons = judge(limits=limits, confidence=0.5, handedness=-1, noise=2)["reasons"]
+    assert reasons == ["odd noise", "the network is unsure of the structures", "odd handedness"]
+
+
 def test_a_limit_that_the_user_adds_warns_too():
     assert judge(limits={"asymmetry": [None, 0.1]}, confidence=0.9, asymmetry=0.2)["reasons"] == ["odd asymmetry"]
