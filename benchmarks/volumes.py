@@ -21,12 +21,14 @@ from capsnet_monai.models.atlas import ATLAS
 HIPPOCAMPI = ["left_hippocampus", "right_hippocampus"]
 # The neighbours, in RAS order, of which a voxel of the rim has one outside the hippocampus.
 RIMS = {"upper": np.array([[[False, True, True]]]), "whole": ndimage.generate_binary_structure(3, 1)}
+# Percentiles of the greys in a lateral ventricle. Where that is narrow, most of its voxels are partly tissue.
+GREYS = {"dark": 10, "faint": 50}
 
 
-def measure(images, out, weights=None):
+def measure(images, out, weights=None, task="whole-brain"):
     """The command's row for each image."""
     flags = ["--out", out, *(["--weights", weights] if weights else [])]
-    run_command(["whole-brain", *map(str, [*images, *flags])])
+    run_command([task, *map(str, [*images, *flags])])
     with (out / "measurements.csv").open(encoding="utf-8") as file:
         rows = {Path(row["input"]).resolve(): row for row in csv.DictReader(file)}
     return [rows[Path(image).resolve()] for image in images]
@@ -76,24 +78,30 @@ def difference(first, second):
     return 2 * abs(first - second) / (first + second)
 
 
-def paint_rim(case, rim, path):
-    """Write the scan with that rim of both hippocampi as grey as the ventricles. Returns the share that they lose."""
+def paint_rim(case, rim, grey, path):
+    """Write the scan with that rim of both hippocampi painted as fluid. Returns the share that they lose."""
     image, label = (nibabel.as_closest_canonical(nibabel.load(case[key])) for key in ("image", "label"))
     voxels, values = image.get_fdata(dtype=np.float32), np.asarray(label.dataobj)
     hippocampi = np.isin(values, [ATLAS[name].value for name in HIPPOCAMPI])
     lost = hippocampi & ~ndimage.binary_erosion(hippocampi, RIMS[rim])
-    voxels[lost] = np.median(voxels[values == ATLAS["left_lateral_ventricle"].value])
+    voxels[lost] = np.percentile(voxels[values == ATLAS["left_lateral_ventricle"].value], GREYS[grey])
     nibabel.Nifti1Image(voxels, image.affine).to_filename(path)
     return lost.sum() / hippocampi.sum()
 
 
 def print_rims(cases, out, weights):
-    intact = [measured_mm3(row, HIPPOCAMPI) for row in measure([case["image"] for case in cases], out, weights)]
-    for rim in RIMS:
-        paths = [out / f"{rim}_{Path(case['image']).name}" for case in cases]
-        painted = [paint_rim(case, rim, path) for case, path in zip(cases, paths, strict=True)]
-        measured = 1 - np.divide([measured_mm3(row, HIPPOCAMPI) for row in measure(paths, out, weights)], intact)
-        print(f"{rim} rim: a loss of {np.mean(painted):.1%} measures as {np.mean(measured):.1%}")
+    """Beside the shipped weights of the task ``brain``."""
+
+    def hippocampi_mm3(images):
+        runs = measure(images, out / "whole", weights), measure(images, out / "brain", task="brain")
+        return np.array([[measured_mm3(row, HIPPOCAMPI) for row in rows] for rows in runs])
+
+    intact = hippocampi_mm3([case["image"] for case in cases])
+    for rim, grey in itertools.product(RIMS, GREYS):
+        paths = [out / f"{rim}_{grey}_{Path(case['image']).name}" for case in cases]
+        painted = np.mean([paint_rim(case, rim, grey, path) for case, path in zip(cases, paths, strict=True)])
+        whole, brain = (1 - hippocampi_mm3(paths) / intact).mean(1)
+        print(f"{rim} rim, {grey}: a loss of {painted:.1%} measures as {whole:.1%}, and as {brain:.1%} with brain")
 
 
 if __name__ == "__main__":

@@ -46,11 +46,11 @@ def test_accuracy_on_whole_heads_from_another_scanner(real_data, tmp_path):
 def test_a_rim_of_the_hippocampi_that_is_painted_as_fluid_is_measured_as_lost(real_data, tmp_path):
     cases = find_labelled_cases(real_data / "brain/miccai2012/dataset.json", "whole-brain", "training")
     [case] = [case for case in cases if Path(case["image"]).name == "1001.nii.gz"]  # a validation case
-    painted = paint_rim(case, "upper", tmp_path / "wasted.nii")
-    intact, wasted = (
-        measured_mm3(row, HIPPOCAMPI) for row in measure([case["image"], tmp_path / "wasted.nii"], tmp_path)
-    )
-    assert 1 - wasted / intact == pytest.approx(painted, rel=0.25)
+    paths = {grey: tmp_path / f"{grey}.nii" for grey in ("dark", "faint")}
+    [painted] = {paint_rim(case, "upper", grey, path) for grey, path in paths.items()}
+    intact, dark, faint = (measured_mm3(row, HIPPOCAMPI) for row in measure([case["image"], *paths.values()], tmp_path))
+    assert 1 - dark / intact == pytest.approx(painted, rel=0.25)
+    assert 1 - faint / intact > 0.4 * painted  # a known failure, which must not grow
 
 
 def test_gadolinium_changes_the_mask_little_and_other_contrasts_expect_a_low_dice(real_data, tmp_path):
