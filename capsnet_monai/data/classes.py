@@ -9,13 +9,14 @@ import numpy as np
 from torch import Tensor
 
 from capsnet_monai.data.labelled import Case
-from capsnet_monai.data.presets import PRESETS
+from capsnet_monai.data.presets import preset_tables
 from capsnet_monai.errors import InputError
 from capsnet_monai.tasks import find_task
 
 HOW_TO_SET = "(--labels, or label_preset in a config)"
 SET_A_TABLE = "for other values, give a table such as --labels heart=255,... or set label_preset to one"
 MOST_LISTED = 8
+LEAST_FIT = 0.9  # the share of a preset's values that the files must have
 
 logger = logging.getLogger(__name__)
 
@@ -31,18 +32,19 @@ def require_classes(cases: Sequence[Case], file_values: Mapping[str, int], task:
     record = find_task(task)
     read = partial(record.read_labels, file_values=file_values)
     seen, source = _values_until(set(file_values.values()), cases, read), cases[0]["label"]
-    fitting = [preset for preset in record.label_presets if seen >= {*PRESETS[preset].values()}]
+    tables = preset_tables(record.label_presets)
+    fitting = [preset for preset, table in tables.items() if len(seen & {*table.values()}) >= LEAST_FIT * len(table)]
     missing = [f"{name} (value {value})" for name, value in file_values.items() if value not in seen]
     listing = ", ".join(missing[:MOST_LISTED]) + f" and {len(missing) - MOST_LISTED} more" * (
         len(missing) > MOST_LISTED
     )
     # Files that number many structures from 1 have all of a preset's values by chance.
     if seen - {0} == set(range(1, len(file_values) + 1)):
-        fitting = [preset for preset in fitting if seen - {0} == {*PRESETS[preset].values()}]
+        fitting = [preset for preset in fitting if seen - {0} == {*tables[preset].values()}]
     if 0 < len(missing) <= most_missing * len(file_values):
         logger.warning("no label file has %s, which are left out", listing)
     elif missing:
-        if fitting and any(file_values.get(name) != value for name, value in PRESETS[fitting[0]].items()):
+        if fitting and any(file_values.get(name) != value for name, value in tables[fitting[0]].items()):
             remedy = f"They fit the preset {' or '.join(fitting)} {HOW_TO_SET}"
         elif record.label_presets:
             remedy = f"Check the preset {HOW_TO_SET}"
@@ -51,7 +53,7 @@ def require_classes(cases: Sequence[Case], file_values: Mapping[str, int], task:
         raise InputError(f"{source}: no label file has {listing}. {remedy}")
     # A whole-brain atlas has most small values, so for a model of one structure their presence proves little.
     if len(fitting) == 1:
-        for name, value in PRESETS[fitting[0]].items():
+        for name, value in tables[fitting[0]].items():
             if file_values.get(name, value) != value:
                 raise InputError(
                     f"{source}: the labels fit the preset {fitting[0]}, in which {name} is {value}, "

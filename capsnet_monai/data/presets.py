@@ -1,7 +1,7 @@
 """The values that common labelling tools give the structures."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from capsnet_monai.errors import InputError
 from capsnet_monai.models.atlas import ATLAS, numbered_structures
@@ -54,6 +54,12 @@ def atlas_values(labels: Mapping[str, int], preset: str | Mapping[str, int] | No
     if preset in (None, "neuromorphometrics") and labels.keys() <= ATLAS.keys():
         return {name: ATLAS[name].value for name in labels}
     return label_values(labels, preset)
+
+
+def preset_tables(presets: Sequence[str]) -> dict[str, dict[str, int]]:
+    """Each of a task's presets, with a value for every structure that any of them names."""
+    structures = {name: value for preset in presets for name, value in PRESETS[preset].items()}
+    return {preset: atlas_values(structures, preset) for preset in presets}
 
 
 def aseg_values(labels: Mapping[str, int], left: bool = False) -> dict[str, int]:

@@ -31,3 +31,19 @@ def test_a_whole_brain_that_monai_label_saved_has_its_preset_named(tmp_path):
     require_classes(cases, atlas_values(labels, "monai-label"), "whole-brain")
     with pytest.raises(InputError, match="fit the preset monai-label"):
         require_classes(cases, atlas_values(labels), "whole-brain")
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong"), [("monai-label", "neuromorphometrics"), ("neuromorphometrics", "monai-label")]
+)
+def test_a_whole_brain_that_lacks_a_structure_still_fits_its_own_preset(tmp_path, caplog, right, wrong):
+    labels = numbered_structures()
+    values = atlas_values(labels, right)
+    kept = np.uint8([0, *{**values, "left_basal_forebrain": 0}.values()]).reshape(7, 19, 1).repeat(2, 2)
+    cases = [{"label": str(save(nibabel.Nifti1Image(kept, np.eye(4)), tmp_path / "label.nii"))}]
+    require_classes(cases, values, "whole-brain", most_missing=0.1)
+    assert "no label file has left_basal_forebrain" in caplog.text
+    with pytest.raises(InputError, match=r"left_basal_forebrain \(value \d+\)\. Check the preset"):
+        require_classes(cases, values, "whole-brain")
+    with pytest.raises(InputError, match=f"They fit the preset {right} "):
+        require_classes(cases, atlas_values(labels, wrong), "whole-brain", most_missing=0.1)
