@@ -51,7 +51,8 @@ def with_warning(data: Mapping[Hashable, Any], warning: str) -> dict[Hashable, A
     """Add to the verdict that a case already has."""
     result = data.get("result", {})
     message = "; ".join(filter(None, [result.get("message"), warning]))
-    return {**data, "result": {**result, "status": "warning", "message": message}}
+    reasons = {"reasons": [*result["reasons"], warning]} if "reasons" in result else {}
+    return {**data, "result": {**result, "status": "warning", "message": message, **reasons}}
 
 
 def in_words(structure: str) -> str:

@@ -8,8 +8,10 @@ import torch
 from monai.data import MetaTensor
 from pydicom import dcmread, uid
 
+from capsnet_monai.models.atlas import ATLAS
 from capsnet_monai.readers.tensors import read_radiograph, read_volume
 from capsnet_monai.transforms import SaveDicomSegd
+from tests import whole_brains
 from tests.dicoms import gzip_in_place, item, write_dicom, write_enhanced, write_enhanced_parts, write_series
 from tests.phantoms import command, phantom, read_rows, reordered, tiny_model
 from tests.radiographs import FIVE_LABELS, chest_model, radiograph
@@ -103,6 +105,21 @@ def test_segments_are_coded_with_their_side_and_numbered_from_one(tmp_path):
     ]
 
 
+def test_each_structure_of_the_whole_brain_has_its_voxels_a_code_of_anatomy_and_its_side(tmp_path):
+    sides, tissue = {"left": ["7771000"], "right": ["24028007"]}, "85756007"
+    numbers = (np.arange(16**3) % 133).astype(np.uint8).reshape(16, 16, 16)
+    paths = write_series(nibabel.Nifti1Image(numbers, np.diag([4, 4, 4, 1])), tmp_path / "in")
+    segmentation = write_as_its_own_mask(read_volume(tmp_path / "in"), whole_brains.tiny_model(), tmp_path)
+    frames = segmentation.get_pixels_by_source_instance(
+        [dcmread(path).SOPInstanceUID for path in paths], combine_segments=True
+    )
+    np.testing.assert_array_equal(frames.T, numbers)
+    coded = dict(zip(whole_brains.LABELS, codes(segmentation), strict=True))
+    assert [segment.SegmentLabel for segment in segmentation.SegmentSequence] == list(coded)
+    assert [name for name, code in coded.items() if code[0] == tissue] == []
+    assert {name: code[1:] for name, code in coded.items()} == {name: sides.get(ATLAS[name].side, []) for name in coded}
+
+
 @pytest.mark.parametrize(
     ("sets", "name"),
     [
@@ -180,6 +197,18 @@ def test_a_source_without_its_uid_keeps_its_mask_and_measurements_with_a_warning
         "no DICOM Segmentation was written: it cannot refer to images that lack their SOP UIDs"
     )
     assert [mask.name for mask in (tmp_path / "out").glob("*_seg*")] == ["a_seg.png"]
+
+
+def test_a_missing_segmentation_joins_the_reasons_of_a_case_that_keeps_them(tmp_path):
+    for path in write_series(LABELS, tmp_path / "in"):
+        image = dcmread(path)
+        del image.SOPInstanceUID
+        image.save_as(path)
+    case = {"pred": read_volume(tmp_path / "in"), "name": "a", "result": {"message": "noisy", "reasons": ["noisy"]}}
+    assert SaveDicomSegd(tmp_path, tiny_model())(case)["result"]["reasons"] == [
+        "noisy",
+        "no DICOM Segmentation was written: it cannot refer to images that lack their SOP UIDs",
+    ]
 
 
 def test_without_highdicom_the_run_ends_before_it_starts(tmp_path, monkeypatch, capsys):

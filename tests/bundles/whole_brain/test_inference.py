@@ -103,6 +103,12 @@ def test_a_lone_copy_of_the_weights_gives_the_values_of_aseg_in_another_voxel_or
         assert dice(mask == ours, aseg == theirs) > 0.99
     assert dice((mask >= 100) & (mask % 2 == 1), aseg == 3) > 0.99
     assert dice(np.isin(mask, [38, 39, 71, 72, 73]), np.isin(aseg, [8, 47])) > 0.99
+    vermis = np.isin(mask, [71, 72, 73]) & np.isin(aseg, [8, 47])
+    across = nibabel.affines.apply_affine(nibabel.load(DEMO).affine, np.argwhere(vermis))[:, 0]
+    assert (set(aseg[vermis][across < -3]), set(aseg[vermis][across > 3])) == ({8}, {47})
+    rows = [line.split() for line in (tmp_path / "labels.ctbl").read_text().splitlines() if not line.startswith("#")]
+    assert sorted(int(row[0]) for row in rows) == np.unique(aseg).tolist()
+    assert ["3", "left_cerebral_cortex"] in [row[:2] for row in rows]
 
 
 @pytest.mark.slow
