@@ -48,7 +48,7 @@ def label_table(text: str) -> dict[str, int]:
     if len(set(table.values())) < len(entries):
         raise argparse.ArgumentTypeError(
             f"expected {TABLE}, with different one-word names and different values above 0, got {text!r}. "
-            f"For train and evaluate, the presets are {' and '.join(PRESETS)}"
+            f"For train and evaluate, the presets are {', '.join(PRESETS)}"
         )
     return table
 

@@ -23,7 +23,7 @@ def add_to(commands: Any) -> None:
             f"--{task}-data", metavar="LIST", type=Path, help=f"with training and test cases, or no {task} run trains"
         )
     study.add_argument(
-        "--labels", dest="label_preset", metavar="PRESET", type=preset_or_table, help="brain: as for the command train"
+        "--labels", dest="label_preset", metavar="PRESET", type=preset_or_table, help="brains: as for train"
     )
     study.add_argument("--training-fold", type=int, choices=FOLDS, default=1, help="chest: as for the command train")
     study.add_argument(

@@ -6,7 +6,6 @@ from typing import Any
 
 from capsnet_monai.cli.flags import (
     FOLDS,
-    PRESETS,
     TABLE,
     add_command,
     add_data_flag,
@@ -49,13 +48,13 @@ def flag_of_another_task(task: str, settings: Mapping[str, Any]) -> str | None:
 def _add_labelled_data(command: argparse.ArgumentParser, overlay_help: str) -> None:
     command.add_argument("task", metavar="TASK", choices=list(TASKS), help=" or ".join(TASKS))
     add_data_flag(command)
+    presets = [f"for {name}, {' or '.join(task.label_presets)}" for name, task in TASKS.items() if task.label_presets]
     command.add_argument(
         "--labels",
         dest="label_preset",
         metavar="PRESET",
         type=preset_or_table,
-        help=f"the values in the label files: {TABLE} or, for the brain, {' or '.join(PRESETS)} "
-        "(default: those of this program's masks)",
+        help=f"the values in the label files: {TABLE}; {'; '.join(presets)} (default: those of this program's masks)",
     )
     command.add_argument(
         "--training-fold",
