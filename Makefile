@@ -6,7 +6,9 @@ LABEL_PYTHON := .venv-label/bin/python
 LABEL_PIP := $(LABEL_PYTHON) $(INSTALL) --no-warn-conflicts --constraint .venv-label/constraints.txt
 # A test process with one thread on each core gets more done than one process on all of them.
 WORKERS ?= 2
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder --durations 30
+# The tests import PyTorch before the command can ask it for huge pages.
+PYTEST := OMP_NUM_THREADS=1 THP_MEM_ALLOC_ENABLE=1 $(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile \
+	--no-loadscope-reorder --durations 30
 
 .PHONY: install label-env demo jsrt lint test test-quick
 

@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 import sys
@@ -15,6 +16,10 @@ def pytest_collection_modifyitems(items):
     """Files with slow tests go first, so that no process is left alone with one at the end."""
     slow = {item.path for item in items if item.get_closest_marker("slow")}
     items.sort(key=lambda item: item.path not in slow)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # the imports' objects live to the end, and each collection would search them again
 
 
 @pytest.fixture(autouse=True)
