@@ -43,14 +43,26 @@ def test_accuracy_on_whole_heads_from_another_scanner(real_data, tmp_path):
     assert np.abs(np.divide(measured, labelled) - 1).mean() <= 0.025
 
 
-def test_a_rim_of_the_hippocampi_that_is_painted_as_fluid_is_measured_as_lost(real_data, tmp_path):
+@pytest.fixture(scope="module")
+def rim_losses(real_data, tmp_path_factory):
+    """The share of the hippocampi that is painted as fluid, and the shares that are measured as lost."""
+    folder = tmp_path_factory.mktemp("rims")
     cases = find_labelled_cases(real_data / "brain/miccai2012/dataset.json", "whole-brain", "training")
     [case] = [case for case in cases if Path(case["image"]).name == "1001.nii.gz"]  # a validation case
-    paths = {grey: tmp_path / f"{grey}.nii" for grey in ("dark", "faint")}
+    paths = {grey: folder / f"{grey}.nii" for grey in ("dark", "faint")}
     [painted] = {paint_rim(case, "upper", grey, path) for grey, path in paths.items()}
-    intact, dark, faint = (measured_mm3(row, HIPPOCAMPI) for row in measure([case["image"], *paths.values()], tmp_path))
-    assert 1 - dark / intact == pytest.approx(painted, rel=0.25)
-    assert 1 - faint / intact > 0.4 * painted  # a known failure, which must not grow
+    intact, dark, faint = (measured_mm3(row, HIPPOCAMPI) for row in measure([case["image"], *paths.values()], folder))
+    return {"painted": painted, "dark": 1 - dark / intact, "faint": 1 - faint / intact}
+
+
+def test_a_rim_of_the_hippocampi_that_is_painted_as_fluid_is_measured_as_lost(rim_losses):
+    assert rim_losses["dark"] == pytest.approx(rim_losses["painted"], rel=0.25)
+    assert rim_losses["faint"] > 0.4 * rim_losses["painted"]  # the failure below must not grow
+
+
+@pytest.mark.xfail(raises=AssertionError, strict=True, reason="the weights take half of this rim for tissue")
+def test_a_faint_rim_is_measured_as_closely_as_a_dark_one(rim_losses):
+    assert rim_losses["faint"] == pytest.approx(rim_losses["painted"], rel=0.25)
 
 
 def test_gadolinium_changes_the_mask_little_and_other_contrasts_expect_a_low_dice(real_data, tmp_path):
