@@ -1,5 +1,6 @@
 """Write a clean scan in the formats that nibabel lacks, and in other poses."""
 
+import gzip
 import itertools
 
 import itk
@@ -55,3 +56,19 @@ def assert_same_scan(volume, image):
     loaded, image = map(nibabel.as_closest_canonical, (loaded, image))
     np.testing.assert_array_equal(loaded.dataobj, image.dataobj)
     np.testing.assert_allclose(loaded.affine, image.affine, atol=1e-3)
+
+
+def write_segments(path, layers, affine, segments, **more):
+    """``layers`` are (layers, X, Y, Z), and ``segments`` has the fields of each."""
+    vectors = [f"({x},{y},{z})" for x, y, z in (np.diag([-1, -1, 1]) @ affine[:3]).T]
+    listed = len(layers) > 1
+    lines = [
+        *("NRRD0004", "type: unsigned char", f"dimension: {3 + listed}", "space: left-posterior-superior"),
+        f"sizes: {' '.join(map(str, layers.shape[not listed :]))}",
+        f"space directions: {'none ' * listed}{' '.join(vectors[:3])}",
+        *(f"kinds: {'list ' * listed}domain domain domain", "encoding: gzip", f"space origin: {vectors[3]}"),
+        *(f"Segment{number}_{key}:={value}" for number, fields in enumerate(segments) for key, value in fields.items()),
+        *(f"Segmentation_{key}:={value}" for key, value in more.items()),
+    ]
+    path.write_bytes("\n".join([*lines, "", ""]).encode() + gzip.compress(layers.astype(np.uint8).tobytes("F")))
+    return path

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from capsnet_monai.cli.flags import TABLE, add_command, add_data_flag, label_table
+from capsnet_monai.cli.flags import TABLE, add_command, add_data_flag, add_overlay_flag, label_table
 from capsnet_monai.tasks import BRAIN
 
 
@@ -27,4 +27,5 @@ def add_to(commands: Any) -> None:
         action="store_false",
         help="take the scans as stripped and upright, as for other contrasts than T1",
     )
+    add_overlay_flag(boxes)
     boxes.set_defaults(task=BRAIN.name, action="boxes")

@@ -12,6 +12,7 @@ FOLDS = sorted({fold for task in tasks.TASKS.values() for fold in task.folds})
 TABLE = "NAME=VALUE,..."
 DATA_HELP = "a Decathlon list, a folder with images/ and labels/, a FreeSurfer subjects folder, or JSRT with SCR"
 DEVICE_HELP = "such as cpu or cuda:1 (default: a CUDA GPU if there is one)"
+OVERLAY_HELP = "a JSON file that changes the config"
 WEIGHTS_HELP = "a model.pt, with its model.json beside it, in place of the shipped weights"
 
 
@@ -34,6 +35,12 @@ def add_network_flags(
 def add_data_flag(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--data", metavar="LIST_OR_FOLDER", dest="dataset_dir", type=Path, required=True, help=DATA_HELP
+    )
+
+
+def add_overlay_flag(command: argparse.ArgumentParser, summary: str = OVERLAY_HELP) -> None:
+    command.add_argument(
+        "--overlay", metavar="OVERLAY", dest="overlays", action="append", default=[], help=f"{summary}; may be repeated"
     )
 
 

@@ -6,10 +6,12 @@ from typing import Any
 
 from capsnet_monai.cli.flags import (
     FOLDS,
+    OVERLAY_HELP,
     TABLE,
     add_command,
     add_data_flag,
     add_network_flags,
+    add_overlay_flag,
     count,
     preset_or_table,
 )
@@ -23,13 +25,13 @@ def add_to(commands: Any) -> None:
         out_help="the run's folder; training into it again resumes",
         weights_help="start from this model.pt in place of random weights",
     )
-    _add_labelled_data(train, "a JSON file that changes the config, or a name such as paper or small_unet")
+    _add_labelled_data(train, f"{OVERLAY_HELP}, or a name such as paper or small_unet")
     train.add_argument("--max-steps", metavar="N", type=count, help="the run's length, counting steps already done")
     train.set_defaults(action="train")
 
     evaluate = add_command(commands, "evaluate", "Score a model on a list's test section, or on a whole folder.")
     add_network_flags(evaluate)
-    _add_labelled_data(evaluate, "a JSON file that changes the config")
+    _add_labelled_data(evaluate, OVERLAY_HELP)
     evaluate.set_defaults(action="evaluate")
 
 
@@ -62,11 +64,4 @@ def _add_labelled_data(command: argparse.ArgumentParser, overlay_help: str) -> N
         choices=FOLDS,
         help="chest: the fold of JSRT that trains (default: 1); evaluate needs it, and scores the other",
     )
-    command.add_argument(
-        "--overlay",
-        metavar="OVERLAY",
-        dest="overlays",
-        action="append",
-        default=[],
-        help=f"{overlay_help}; may be repeated",
-    )
+    add_overlay_flag(command, overlay_help)

@@ -13,16 +13,15 @@ Case = Mapping[str, str]
 
 def people_in(cases: Sequence[Case]) -> list[str]:
     """For each case, the first in sorted order of the ``subject`` values that name its person."""
-    people = [case["subject"] for case in cases]
-    marks = [_marks(case) for case in cases]
-    while True:  # a subject's spelling may link two cases, and the path of one of them a third
-        first: dict[Hashable, str] = {}
-        for person, own in sorted(zip(people, marks, strict=True), key=lambda pair: pair[0], reverse=True):
-            first |= dict.fromkeys(own, person)
-        linked = [min(first[mark] for mark in own) for own in marks]
-        if linked == people:
-            return people
-        people = linked
+    from scipy.cluster.hierarchy import DisjointSet  # slow to import, and only training needs it
+
+    # A subject's spelling may link two cases, and the path of one of them a third.
+    people = DisjointSet(case["subject"] for case in cases)
+    owners: dict[Hashable, str] = {}
+    for case in cases:
+        for mark in _marks(case):
+            people.merge(owners.setdefault(mark, case["subject"]), case["subject"])
+    return [min(people.subset(case["subject"])) for case in cases]
 
 
 def shared_subjects(first: Sequence[Case], second: Sequence[Case], task: str) -> list[str]:

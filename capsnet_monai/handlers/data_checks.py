@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from capsnet_monai.data import CachedCases, require_classes
 from capsnet_monai.data.labelled import Case
-from capsnet_monai.errors import InputError
+from capsnet_monai.errors import InputError, find_cause
 from capsnet_monai.models import BrainModel, ModelDescription, build_network
 from capsnet_monai.transforms.chest.measuring import require_lung_sides
 from capsnet_monai.utils import processes
@@ -47,18 +47,31 @@ class TrainingCheck(ABC):
         processes.require_joined("distributed_train.json")
         if repr(self.network) != repr(build_network(self.model)):
             raise InputError("model.json would not describe this network: set architecture instead of network_def")
-        reached = self._prepare(self.training.data)
+        seen = self._prepare([*self.training.data, *self.validation])
+        reached = set().union(*seen[: len(self.training)])
         if absent := [name for name in self.model.labels if name not in reached]:
             raise InputError(f"{', '.join(absent)}: {self.never_seen}")
-        self._prepare(self.validation)
         held_out = len(self.validation) or "none, so the latest weights are kept"
         if processes.is_first():
             logger.info("Training cases: %d. Validation cases: %s.", len(self.training), held_out)
 
-    def _prepare(self, cases: Sequence[Case]) -> set[str]:
+    def _prepare(self, cases: Sequence[Case]) -> list[set[str]]:
+        """The structures seen in each case. All cases that cannot be used are named, to be mended in one go."""
         own = progress(processes.share(cases), "Preparing", unit="case")
-        seen = [self._structures_seen(self.training.preprocessed(case)["label"], case["label"]) for case in own]
-        return set().union(*processes.gather(seen))
+        outcomes = processes.gather([self._outcome(case) for case in own])
+        if faults := [outcome for outcome in outcomes if isinstance(outcome, InputError)]:
+            for fault in faults[:-1] if processes.is_first() else []:
+                logger.error("%s", fault)
+            raise faults[-1]
+        return [outcome for outcome in outcomes if isinstance(outcome, set)]
+
+    def _outcome(self, case: Case) -> set[str] | InputError:
+        try:
+            return self._structures_seen(self.training.preprocessed(case)["label"], case["label"])
+        except Exception as error:
+            if isinstance(cause := find_cause(error), InputError):
+                return InputError(str(cause))  # without the traceback, which holds the scan
+            raise
 
     @abstractmethod
     def _structures_seen(self, labels: Tensor, source: str) -> set[str]:

@@ -16,8 +16,10 @@ from capsnet_monai.errors import InputError
 from capsnet_monai.geometry.components import largest_component
 from capsnet_monai.models import BrainModel
 from capsnet_monai.models.placement import place_boxes
+from capsnet_monai.readers.tensors import with_named_segments
 from capsnet_monai.tasks import BRAIN
 from capsnet_monai.transforms.brain.components import GAP_MM, THIN
+from capsnet_monai.transforms.label_checks import label_fault, refusal
 from capsnet_monai.utils.console import progress
 from capsnet_monai.utils.files import as_path, read_json, write_text
 
@@ -40,6 +42,7 @@ def write_structures_overlay(
     spacing: float,
     find_brain: bool,
     training_settings: Mapping[str, Any],
+    check_labels: bool = False,
 ) -> None:
     """Write an overlay for the brain's train.json, that starts from the shipped weights, with boxes for the cases.
 
@@ -48,6 +51,7 @@ def write_structures_overlay(
         structures: each one's name, and its value in the label files. The masks number them from 1 in this order.
         margin: around the structures, in mm.
         training_settings: further ids for the overlay.
+        check_labels: refuse a label that is interpolated or misplaced.
     """
     if not isinstance(structures, Mapping) or not structures:
         raise InputError("name the structures and their values in the label files, as in left_amygdala=32")
@@ -60,7 +64,9 @@ def write_structures_overlay(
     in_pieces = set()
     for case in progress(cases, "Measuring", unit="case"):
         located = locating(case)
-        values = located["label"][0].numpy().round()
+        if check_labels and (fault := label_fault(located["label"], located["image"])):
+            raise refusal(located["label"], fault)
+        values = with_named_segments(located["label"], structures)[0].numpy().round()
         to_brain = np.linalg.solve(located["image"].meta["brain_frame"], located["label"].affine.numpy())
         for name, value in structures.items():
             if (voxels := np.argwhere(values == value)).size:
@@ -100,5 +106,6 @@ def _require_own_file(path: Path) -> None:
 def _is_in_pieces(voxels: np.ndarray, voxel_mm: np.ndarray, is_thin: bool) -> bool:
     inside = np.zeros(np.ptp(voxels, 0) + 1, bool)
     inside[tuple((voxels - voxels.min(0)).T)] = True
-    grown = ndimage.maximum_filter(inside, 2 * np.maximum(1, np.round(GAP_MM / 2 / voxel_mm)).astype(int) + 1)
-    return bool(largest_component(inside, grown if is_thin else None)[inside].mean() < LEAST_WHOLE_SHARE)
+    reach = np.maximum(1, np.round(GAP_MM / 2 / voxel_mm)).astype(int)
+    grown = ndimage.maximum_filter(inside, 2 * reach + 1) if is_thin else None
+    return bool(largest_component(inside, grown)[inside].mean() < LEAST_WHOLE_SHARE)

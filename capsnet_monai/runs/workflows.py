@@ -120,7 +120,7 @@ def _blaming(path: Path, suspects: Sequence[Misfit]) -> Iterator[None]:
         if isinstance(find_cause(error), InputError):
             raise
         raise InputError(
-            f"{one_line(error)}. The likely cause is in {path}: {'; '.join(map(str, suspects))}"
+            f"{one_line(error).rstrip('.')}. The likely cause is in {path}: {'; '.join(map(str, suspects))}"
         ) from error
 
 

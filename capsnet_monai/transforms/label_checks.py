@@ -13,6 +13,7 @@ from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional as F
 
+from capsnet_monai.errors import InputError
 from capsnet_monai.geometry.grids import occupied
 from capsnet_monai.geometry.label_fit import Edges, ramp_share
 from capsnet_monai.geometry.resampling import resample, shrink
@@ -33,6 +34,11 @@ AXES = {
 # Where many structures meet, some pass through a third value by chance.
 FEW_VALUES, MOST_RAMPS_OF_FEW, MOST_RAMPS = 8, 0.15, 0.4
 MIDLINE_MM = 5
+
+
+def refusal(label: MetaTensor, fault: str) -> InputError:
+    source = label.meta.get("filename_or_obj", "the label")
+    return InputError(f"{source}: {fault}. If it is right, set check_labels to false in an overlay")
 
 
 def label_fault(given: MetaTensor, image: MetaTensor, files: Sequence[Path] = ()) -> str:

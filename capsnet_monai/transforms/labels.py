@@ -13,11 +13,10 @@ from monai.utils import convert_to_tensor
 from nibabel.affines import apply_affine
 from torch import Tensor
 
-from capsnet_monai.errors import InputError
 from capsnet_monai.geometry.grids import occupied
 from capsnet_monai.models import ModelDescription
 from capsnet_monai.readers.tensors import with_named_segments
-from capsnet_monai.transforms.label_checks import label_fault, swapped_sides
+from capsnet_monai.transforms.label_checks import label_fault, refusal, swapped_sides
 
 # The search takes tens of bytes for each voxel.
 RELABELLED_AT_ONCE = 100_000
@@ -56,8 +55,7 @@ class MapLabelsd(MapTransform):
 
     def _require_fit(self, given: MetaTensor, mapped: MetaTensor, image: MetaTensor, files: Sequence[Path]) -> None:
         if fault := label_fault(given, image, files) or swapped_sides(mapped, image, self.labels):
-            source = given.meta.get("filename_or_obj", "the label")
-            raise InputError(f"{source}: {fault}. If it is right, set check_labels to false in an overlay")
+            raise refusal(given, fault)
 
 
 class LabelsToChannelsd(MapTransform):
@@ -96,7 +94,8 @@ class ScoresToLabelsd(MapTransform):
             best, scores = scores[0], scores[1:]
         else:
             best = scores.new_tensor(self.threshold)
-            box = (slice(None), *occupied((scores.amax(0) > best).cpu().numpy()))
+            # The last axis stays whole, so that nothing of the scan's size is made.
+            box = (slice(None), *occupied((scores.amax(-1).amax(0) > best).cpu().numpy()))
         for value, score in zip(self.values, scores[box], strict=True):
             mask[box[1:]].masked_fill_(score > best, value)
             best = torch.maximum(best, score)

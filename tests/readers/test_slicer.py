@@ -1,7 +1,5 @@
 """Labels as 3D Slicer saves them."""
 
-import gzip
-
 import nibabel
 import numpy as np
 import pytest
@@ -13,26 +11,10 @@ from capsnet_monai.transforms import LoadVolumed, MapLabelsd
 from tests.phantoms import LABELS, phantom, tiny_model, touch
 from tests.radiographs import LABELS as CHEST_LABELS
 from tests.radiographs import radiograph
-from tests.volumes import assert_same_scan
+from tests.volumes import assert_same_scan, write_segments
 
 LABEL = phantom()[1]
 VALUES = np.asarray(LABEL.dataobj)
-
-
-def write_segments(path, layers, affine, segments, **more):
-    """``layers`` are (layers, X, Y, Z), and ``segments`` has the fields of each."""
-    vectors = [f"({x},{y},{z})" for x, y, z in (np.diag([-1, -1, 1]) @ affine[:3]).T]
-    listed = len(layers) > 1
-    lines = [
-        *("NRRD0004", "type: unsigned char", f"dimension: {3 + listed}", "space: left-posterior-superior"),
-        f"sizes: {' '.join(map(str, layers.shape[not listed :]))}",
-        f"space directions: {'none ' * listed}{' '.join(vectors[:3])}",
-        *(f"kinds: {'list ' * listed}domain domain domain", "encoding: gzip", f"space origin: {vectors[3]}"),
-        *(f"Segment{number}_{key}:={value}" for number, fields in enumerate(segments) for key, value in fields.items()),
-        *(f"Segmentation_{key}:={value}" for key, value in more.items()),
-    ]
-    path.write_bytes("\n".join([*lines, "", ""]).encode() + gzip.compress(layers.astype(np.uint8).tobytes("F")))
-    return path
 
 
 BY_VALUE = [{"Name": f"Segment_{value}", "Layer": 0, "LabelValue": value} for value in range(1, 6)]

@@ -160,3 +160,14 @@ def test_evaluation_holds_a_label_against_the_whole_scan_and_not_its_boxes(tiny_
     save(nibabel.Nifti1Image(*cropped(label.dataobj, moved(label.affine, 0, 48, 0))), data / "labels/case0.nii.gz")
     assert command("evaluate", "brain", "--data", data, "--out", tmp_path / "out", "--weights", tiny_weights) == 1
     assert "only if it is moved by 48 mm" in capsys.readouterr().err
+
+
+def test_training_names_every_label_that_does_not_fit(tmp_path, capsys):
+    data, label = write_folder(tmp_path / "data"), phantom()[1]
+    for name, affine in {"case0": np.eye(4), "case2": None}.items():
+        save(nibabel.Nifti1Image(label.dataobj, affine), data / f"labels/{name}.nii.gz")
+    assert train(data, tmp_path / "run", 1) == 1
+    lines = sorted(capsys.readouterr().err.splitlines())
+    assert len(lines) == 2
+    assert "case0.nii.gz: its affine is the identity" in lines[0]
+    assert "case2.nii.gz: its affine is unset" in lines[1]

@@ -17,6 +17,7 @@ from capsnet_monai.geometry.resampling import resample, shrink, soften
 from capsnet_monai.networks.brain_finder import BrainFinder
 from capsnet_monai.transforms.brain.background import without_extremes
 from capsnet_monai.transforms.brain.finding import WORKING_MM, scale_view
+from capsnet_monai.transforms.label_checks import label_fault, refusal
 
 SHAPE = (BrainFinder.side,) * 3
 
@@ -29,13 +30,16 @@ class FrameHeadd(Transform):
 
     Args:
         landmarks: label values at the ``left``, ``right``, ``back`` and ``front``, whose centroids give the axes.
+        check: refuse a label that is interpolated or misplaced.
     """
 
-    def __init__(self, landmarks: Mapping[str, Sequence[int]]) -> None:
-        self.landmarks = landmarks
+    def __init__(self, landmarks: Mapping[str, Sequence[int]], check: bool = False) -> None:
+        self.landmarks, self.check = landmarks, check
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         image, label = data["image"], data["label"]
+        if self.check and (fault := label_fault(label, image)):
+            raise refusal(label, fault)
         voxels, affine = shrink(without_extremes(image), image.affine.numpy(), WORKING_MM)
         labels = (
             resample(label.as_tensor(), label.affine.numpy(), affine, voxels.shape[1:], "nearest")[0].numpy().round()

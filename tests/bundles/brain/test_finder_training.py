@@ -8,6 +8,7 @@ import torch
 from monai.bundle import ConfigWorkflow
 from monai.transforms import Compose
 
+from capsnet_monai.errors import InputError
 from capsnet_monai.models.weights import load_weights
 from capsnet_monai.networks import BrainFinder
 from capsnet_monai.runs.workflows import bundle_root, run_workflow
@@ -41,6 +42,13 @@ def test_a_views_targets_lie_on_its_brain_and_right_stays_right_when_it_is_mirro
         inside = target[0] > 0.5
         assert target[1:, inside].norm(dim=0).max() == pytest.approx(np.sqrt(5), rel=0.06)
         assert target[1].diff(dim=0).mean() > 0
+
+
+def test_a_misplaced_label_is_refused(tmp_path):
+    head = LoadVolumed(["image", "label"])(labelled_head(tmp_path))
+    head["label"].affine = torch.eye(4)
+    with pytest.raises(InputError, match="its affine is the identity"):
+        FrameHeadd(LANDMARKS, check=True)(head)
 
 
 @pytest.mark.slow

@@ -18,6 +18,7 @@ from tests.phantoms import (
     write_folder,
     write_json,
 )
+from tests.volumes import write_segments
 
 VALUES = {**LABELS, "left_hippocampus": 218, "right_hippocampus": 254}
 TWINS = "Kérn-L=218,Kérn-R=254"
@@ -67,11 +68,32 @@ def test_the_test_section_has_no_part_in_the_boxes(data, tmp_path):
     nibabel.save(nibabel.Nifti1Image(np.roll(label.dataobj, 9, 1), label.affine), tmp_path / "moved.nii.gz")
     usual, moved = find_labelled_cases(data, "brain")[:2]
     moved["label"] = "moved.nii.gz"
-    lengths = []
+    lengths, unchecked = [], ("--overlay", write_json(tmp_path / "unchecked.json", {"check_labels": False}))
     for sections in ({"training": [usual]}, {"training": [usual], "test": [moved]}, {"training": [usual, moved]}):
-        assert boxes(write_json(tmp_path / "list.json", sections), TWINS, tmp_path / "own.json") == 0
+        assert boxes(write_json(tmp_path / "list.json", sections), TWINS, tmp_path / "own.json", *unchecked) == 0
         lengths.append(json.loads((tmp_path / "own.json").read_text("utf-8"))["boxes"][0]["size"][1])
     assert lengths[0] == lengths[1] < lengths[2]
+
+
+def test_a_misplaced_label_moves_no_box(tmp_path, capsys):
+    data = write_folder(tmp_path / "data", values=VALUES)
+    label = nibabel.load(data / "labels/case1.nii.gz")
+    nibabel.save(nibabel.Nifti1Image(np.asarray(label.dataobj), np.eye(4)), data / "labels/case1.nii.gz")
+    assert boxes(data, TWINS, tmp_path / "own.json") == 1
+    assert "case1.nii.gz: its affine is the identity" in capsys.readouterr().err
+    assert not (tmp_path / "own.json").exists()
+
+
+def test_slicers_segments_get_boxes_by_their_names(tmp_path):
+    data = write_folder(tmp_path / "data", 1, values=VALUES)
+    assert boxes(data, TWINS, tmp_path / "by_value.json") == 0
+    path = data / "labels/case0.nii.gz"
+    drawn = 1 * (voxels(path) == 254) + 2 * (voxels(path) == 218)
+    segments = [{"Name": name, "Layer": 0, "LabelValue": value} for value, name in ((1, "Kérn-R"), (2, "Kérn-L"))]
+    write_segments(data / "labels/case0.seg.nrrd", drawn[None], nibabel.load(path).affine, segments)
+    path.unlink()
+    assert boxes(data, TWINS, tmp_path / "by_name.json") == 0
+    assert (tmp_path / "by_name.json").read_bytes() == (tmp_path / "by_value.json").read_bytes()
 
 
 @pytest.mark.parametrize(
