@@ -58,6 +58,10 @@ MOVED: dict[str, str | Callable[[], Any]] = {
     "locations": "tasks",
     "models.architectures:build_network": "models.building:build_network",
     "overlap": "utils.prefetching",
+    **{
+        f"readers.dicom.radiograph:{name}": f"readers.dicom.views:{name}"
+        for name in ("PA", "AP", "NOT_FRONTAL", "LYING")
+    },
     "processes": "utils.processes",
     "quiet": "utils.quiet",
     "records": "runs.records",

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 from pydicom import Dataset, FileMetaDataset, dcmread, uid
-from pydicom.encaps import encapsulate
+from pydicom.encaps import encapsulate, generate_frames
 
 
 def item(**attributes):
@@ -51,16 +51,16 @@ def write_dicom(path, pixels=None, syntax=uid.ExplicitVRLittleEndian, **attribut
 
 
 def _compress(rows, syntax):
-    if syntax == uid.JPEGLosslessSV1:
+    if syntax == uid.JPEGLosslessSV1 or rows.dtype.kind == "i":  # Pillow has no signed images
         import itk
 
         with tempfile.TemporaryDirectory() as folder:
             path, writer = Path(folder, "a.dcm"), itk.GDCMImageIO.New()
-            writer.SetCompressor("JPEG")
+            writer.SetCompressor("JPEG" if syntax == uid.JPEGLosslessSV1 else "JPEG2000")
             itk.imwrite(itk.image_from_array(np.ascontiguousarray(rows)), path, compression=True, imageio=writer)
             written = dcmread(path)
         assert written.file_meta.TransferSyntaxUID == syntax
-        return written.PixelData[written.PixelData.index(b"\xff\xd8") :]
+        return next(generate_frames(written.PixelData, number_of_frames=1))
     stream = io.BytesIO()
     options = {"format": "JPEG", "quality": 100} if syntax == uid.JPEGBaseline8Bit else {"format": "JPEG2000"}
     Image.fromarray(rows).save(stream, no_jp2=True, **options)

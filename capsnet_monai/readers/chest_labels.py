@@ -9,9 +9,9 @@ from monai.data import MetaTensor
 from capsnet_monai.errors import InputError
 from capsnet_monai.readers.choice import load_radiograph
 from capsnet_monai.readers.formats import NIFTI_ENDINGS, NRRD_ENDINGS, PAIR_ENDINGS, has_ending
-from capsnet_monai.readers.nrrd_slices import read_nrrd_segments
+from capsnet_monai.readers.nrrd_slices import read_nrrd_slice
 from capsnet_monai.readers.pictures import read_picture
-from capsnet_monai.readers.tensors import as_meta_tensor, with_named_segments
+from capsnet_monai.readers.tensors import as_meta_tensor
 
 # SCR's masks overlap, and a later one wins. A case is named by its mask of the heart.
 SCR_FOLDERS = ("left lung", "right lung", "left clavicle", "right clavicle", "heart")
@@ -20,10 +20,7 @@ SCR_FOLDERS = ("left lung", "right lung", "left clavicle", "right clavicle", "he
 def read_chest_labels(path: Path, file_values: Mapping[str, int]) -> MetaTensor:
     masks = scr_masks(path)
     if has_ending(path, NRRD_ENDINGS):
-        rows, segments = read_nrrd_segments(path)
-        labels = as_meta_tensor(rows, path)
-        labels.meta["segments"] = segments
-        return with_named_segments(labels, file_values)
+        return as_meta_tensor(read_nrrd_slice(path, file_values), path)
     return as_meta_tensor(_merge(masks, file_values, path) if masks else _read_label_map(path), path)
 
 

@@ -16,8 +16,8 @@ LUMA = np.array([0.299, 0.587, 0.114])
 class Volume:
     """``affine`` maps the indices of ``voxels`` to RAS in mm.
 
-    ``space_code``, ``unit`` and a NIfTI's ``forms`` are for the mask's header. ``segments`` has the value of each name
-    in a file from 3D Slicer.
+    ``space_code``, ``unit`` and a NIfTI's ``forms`` are for the mask's header. ``has_segments`` marks a file from
+    3D Slicer, whose values may depend on its segments' names.
     """
 
     voxels: np.ndarray
@@ -27,7 +27,7 @@ class Volume:
     unit: str = "mm"
     dicom_files: list[str] = field(default_factory=list)
     forms: dict[str, Any] = field(default_factory=dict)
-    segments: dict[str, int] = field(default_factory=dict)
+    has_segments: bool = False
 
 
 @dataclass

@@ -6,6 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from nibabel.affines import from_matvec
+
+from capsnet_monai.readers.content import LPS_TO_RAS
 
 
 def read_itk_header(path: Path, reader_name: str) -> Any:
@@ -16,6 +19,12 @@ def read_itk_header(path: Path, reader_name: str) -> Any:
     header.SetFileName(str(path))
     _call(header.ReadImageInformation)
     return header
+
+
+def itk_affine(header: Any) -> np.ndarray:
+    """From a volume's voxels to RAS."""
+    steps = np.array([np.multiply(header.GetDirection(axis)[:3], header.GetSpacing(axis)) for axis in range(3)]).T
+    return np.asarray(LPS_TO_RAS @ from_matvec(steps, [header.GetOrigin(axis) for axis in range(3)]))
 
 
 def read_itk_pixels(header: Any, dimensions: int) -> np.ndarray:

@@ -1,20 +1,21 @@
 """NRRD and MetaImage, through ITK. Their text headers are also read here, for what ITK does not tell or check."""
 
 import glob
+import logging
 import math
 import re
 import zlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import nibabel
 import numpy as np
 
 from capsnet_monai.readers.checks import Refusal, check_affine, check_length, check_volume_shape
-from capsnet_monai.readers.content import LPS_TO_RAS, Volume
+from capsnet_monai.readers.content import Volume
 from capsnet_monai.readers.formats import NRRD_ENDINGS, has_ending
-from capsnet_monai.readers.itk_images import read_itk_header, read_itk_pixels
+from capsnet_monai.readers.itk_images import itk_affine, read_itk_header, read_itk_pixels
 from capsnet_monai.readers.slicer import has_segments, merge_layers
 
 CHUNK = 2**20
@@ -26,6 +27,8 @@ ANATOMICAL_SPACES = (
     "left-anterior-superior",
     "left-posterior-superior",
 )
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass
@@ -57,7 +60,8 @@ class TextHeader:
         return [] if name.upper() == "LOCAL" else [folder / name]
 
 
-def read_nrrd_or_meta(path: Path) -> Volume:
+def read_nrrd_or_meta(path: Path, file_values: Mapping[str, int] | None = None) -> Volume:
+    """``file_values`` are those that a label's segments get by their names."""
     is_nrrd, text = has_ending(path, NRRD_ENDINGS), TextHeader.read(path)
     if not (sizes := text.fields.get("sizes" if is_nrrd else "dimsize")):
         raise Refusal(f"its content is not {'NRRD' if is_nrrd else 'MetaImage'}, or it is damaged")
@@ -73,20 +77,23 @@ def read_nrrd_or_meta(path: Path) -> Volume:
             raise Refusal(f"its data file {file.name} is missing")
     header = read_itk_header(path, "NrrdImageIO" if is_nrrd else "MetaImageIO")
     _check_data(text, layers * math.prod(shape) * header.GetComponentSize())
-    steps = np.array([np.multiply(header.GetDirection(axis)[:3], header.GetSpacing(axis)) for axis in range(3)]).T
-    affine = LPS_TO_RAS @ nibabel.affines.from_matvec(steps, [header.GetOrigin(axis) for axis in range(3)])
+    affine = itk_affine(header)
     affine[:3] *= _mm_per_unit(text.fields)
     check_affine(affine)
-    voxels, segments = read_voxels(header, text.fields)
-    return Volume(voxels, affine, _orientation_doubts(text.fields), segments=segments)
+    voxels = read_voxels(header, text, file_values or {})
+    return Volume(voxels, affine, _orientation_doubts(text.fields), has_segments=has_segments(text.fields))
 
 
-def read_voxels(header: Any, fields: dict[str, str]) -> tuple[np.ndarray, dict[str, int]]:
-    """(X, Y, Z), and each segment's value if the file is from 3D Slicer."""
+def read_voxels(header: Any, text: TextHeader, file_values: Mapping[str, int]) -> np.ndarray:
+    """(X, Y, Z), with 3D Slicer's layers merged."""
     pixels = read_itk_pixels(header, 3)
-    if has_segments(fields):
-        return merge_layers(pixels.reshape(*pixels.shape[:3], -1).transpose(2, 1, 0, 3), fields)
-    return pixels.T, {}
+    if not has_segments(text.fields):
+        return pixels.T
+    layers = pixels.reshape(*pixels.shape[:3], -1).transpose(2, 1, 0, 3)
+    merged, dropped = merge_layers(layers, text.fields, file_values)
+    if dropped:
+        logger.warning("%s: these segments name no structure, and are background: %s", text.path, ", ".join(dropped))
+    return merged
 
 
 def _check_data(text: TextHeader, claimed: int) -> None:

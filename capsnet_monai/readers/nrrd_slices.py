@@ -1,5 +1,6 @@
 """NRRD files of one slice, in which MONAI Label and 3D Slicer store a radiograph's mask."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -14,15 +15,11 @@ from capsnet_monai.readers.nrrd_meta import TextHeader, read_voxels
 from capsnet_monai.readers.slicer import has_segments, uncropped
 
 
-def read_nrrd_slice(path: Path) -> np.ndarray:
-    """The rows as a viewer shows them."""
-    return read_nrrd_segments(path)[0]
-
-
-def read_nrrd_segments(path: Path) -> tuple[np.ndarray, dict[str, int]]:
-    """The rows, and each segment's value by its name."""
+def read_nrrd_slice(path: Path, file_values: Mapping[str, int] | None = None) -> np.ndarray:
+    """The rows as a viewer shows them. ``file_values`` are those that segments get by their names."""
     with reading(path), TemporaryDirectory() as folder:
-        fields = TextHeader.read(path).fields
+        text = TextHeader.read(path)
+        fields = text.fields
         shape = [*map(int, fields.get("sizes", "").split())]
         layers = shape.pop(0) if len(shape) == 4 and has_segments(fields) else 1
         sides = [size for size in shape if size != 1]
@@ -35,6 +32,6 @@ def read_nrrd_segments(path: Path) -> tuple[np.ndarray, dict[str, int]]:
         affine[:dimensions, :dimensions] = np.transpose([header.GetDirection(axis) for axis in range(dimensions)])
         # By way of NIfTI, so that a mask is turned by the same rules as a radiograph that has the same directions.
         converted = Path(folder, "slice.nii")
-        labels, segments = read_voxels(header, fields)
+        labels = read_voxels(header, text, file_values or {})
         nibabel.Nifti1Image(uncropped(labels, fields), LPS_TO_RAS @ affine).to_filename(converted)
-        return read_nifti_radiograph(converted).rows, segments
+        return read_nifti_radiograph(converted).rows

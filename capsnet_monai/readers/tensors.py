@@ -1,18 +1,18 @@
 """Volumes and radiographs as MONAI's ``MetaTensor``."""
 
-import logging
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import torch
 from monai.data import MetaTensor
 
+from capsnet_monai.readers.checks import reading
 from capsnet_monai.readers.choice import load_radiograph, load_volume
 from capsnet_monai.readers.content import Radiograph, Volume
-from capsnet_monai.readers.slicer import values_by_name
-
-logger = logging.getLogger(__name__)
+from capsnet_monai.readers.itk_images import itk_affine, read_itk_header
+from capsnet_monai.readers.nrrd_meta import read_nrrd_or_meta
 
 
 def read_volume(path: Path, files: Sequence[str | Path] = ()) -> MetaTensor:
@@ -25,17 +25,33 @@ def read_volume_labels(path: Path, file_values: Mapping[str, int]) -> MetaTensor
 
 
 def with_named_segments(labels: MetaTensor, file_values: Mapping[str, int]) -> MetaTensor:
-    """3D Slicer numbers segments as they are drawn, so those that are named after a structure get its value."""
-    new_values = values_by_name(labels.meta.get("segments", {}), file_values)
-    if new_values is None:
+    """A file from 3D Slicer is read again, now that its segments can be matched with the structures."""
+    if not labels.meta.get("has_segments"):
         return labels
-    if others := [name for name, value in labels.meta["segments"].items() if value not in new_values]:
-        source = labels.meta["filename_or_obj"]
-        logger.warning("%s: these segments name no structure, and are background: %s", source, ", ".join(others))
-    given, renumbered = labels.as_tensor(), torch.zeros(labels.shape)
-    for old, new in new_values.items():
-        renumbered[given == old] = new
-    return MetaTensor(renumbered, meta={**labels.meta, "segments": {}})
+    with reading(path := Path(labels.meta["filename_or_obj"])):
+        return MetaTensor(read_nrrd_or_meta(path, file_values).voxels[None]).copy_meta_from(labels)
+
+
+def other_placement(scan: MetaTensor) -> np.ndarray | None:
+    """The affine that ITK, and so 3D Slicer, gives a NIfTI whose forms are in doubt, if it is not ours."""
+    if scan.meta.get("forms") and scan.meta["warnings"]:
+        with suppress(RuntimeError):  # ITK cannot read it, or it is in memory
+            affine = itk_affine(read_itk_header(Path(scan.meta["filename_or_obj"]), "NiftiImageIO"))
+            return None if np.allclose(affine, scan.meta["original_affine"], atol=0.01) else affine
+    return None
+
+
+def on_its_scan(labels: MetaTensor, scan: MetaTensor) -> MetaTensor:
+    """A label that was drawn on the scan where ITK places that belongs on it voxel for voxel."""
+    if "original_affine" not in scan.meta or not np.array_equal(labels.shape[1:], scan.meta["spatial_shape"]):
+        return labels
+    ours = scan.meta["original_affine"]
+    in_itk = None if np.allclose(labels.affine, ours, atol=0.01) else other_placement(scan)
+    if in_itk is None or not np.allclose(labels.affine, in_itk, atol=0.01):
+        return labels
+    placed = MetaTensor(labels.as_tensor()).copy_meta_from(labels)
+    placed.affine = torch.as_tensor(ours)
+    return placed
 
 
 def volume_tensor(volume: Volume, name: str) -> MetaTensor:
@@ -48,7 +64,7 @@ def volume_tensor(volume: Volume, name: str) -> MetaTensor:
         "dicom_files": volume.dicom_files,
         "warnings": volume.warnings,
         "forms": volume.forms,
-        "segments": volume.segments,
+        "has_segments": volume.has_segments,
     }
     return MetaTensor(torch.from_numpy(volume.voxels)[None], affine=torch.as_tensor(volume.affine), meta=meta)
 

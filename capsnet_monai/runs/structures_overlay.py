@@ -16,7 +16,7 @@ from capsnet_monai.errors import InputError
 from capsnet_monai.geometry.components import largest_component
 from capsnet_monai.models import BrainModel
 from capsnet_monai.models.placement import place_boxes
-from capsnet_monai.readers.tensors import with_named_segments
+from capsnet_monai.readers.tensors import on_its_scan, with_named_segments
 from capsnet_monai.tasks import BRAIN
 from capsnet_monai.transforms.brain.components import GAP_MM, THIN
 from capsnet_monai.transforms.label_checks import label_fault, refusal
@@ -64,15 +64,16 @@ def write_structures_overlay(
     in_pieces = set()
     for case in progress(cases, "Measuring", unit="case"):
         located = locating(case)
-        if check_labels and (fault := label_fault(located["label"], located["image"])):
-            raise refusal(located["label"], fault)
-        values = with_named_segments(located["label"], structures)[0].numpy().round()
-        to_brain = np.linalg.solve(located["image"].meta["brain_frame"], located["label"].affine.numpy())
+        image, label = located["image"], on_its_scan(located["label"], located["image"])
+        if check_labels and (fault := label_fault(label, image)):
+            raise refusal(label, fault)
+        values = with_named_segments(label, structures)[0].numpy().round()
+        to_brain = np.linalg.solve(image.meta["brain_frame"], label.affine.numpy())
         for name, value in structures.items():
             if (voxels := np.argwhere(values == value)).size:
                 places = apply_affine(to_brain, voxels)
                 extents[name].append(np.quantile(places, [STRAY_SHARE, 1 - STRAY_SHARE], 0))
-                if _is_in_pieces(voxels, located["label"].pixdim.numpy(), name in THIN):
+                if _is_in_pieces(voxels, label.pixdim.numpy(), name in THIN):
                     in_pieces.add(name)
     boxes = place_boxes({name: np.stack(corners) for name, corners in extents.items()}, margin, spacing)
     architecture = {"name": "CapsNet3D", "arguments": {"out_channels": len(boxes[0].labels)}}

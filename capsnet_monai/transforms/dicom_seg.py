@@ -90,5 +90,7 @@ def _segmentation(sources: Sequence[Header], frames: np.ndarray, names: Sequence
     )
     for element in identity:
         segmentation.add(element)
+    if "ImageOrientationPatient" not in first:  # the standard then asks for this, even if it is empty
+        segmentation.PatientOrientation = first.get("PatientOrientation")
     segmentation.SpecificCharacterSet = UTF_8
     return segmentation

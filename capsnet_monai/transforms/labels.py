@@ -15,7 +15,7 @@ from torch import Tensor
 
 from capsnet_monai.geometry.grids import occupied
 from capsnet_monai.models import ModelDescription
-from capsnet_monai.readers.tensors import with_named_segments
+from capsnet_monai.readers.tensors import on_its_scan, with_named_segments
 from capsnet_monai.transforms.label_checks import label_fault, refusal, swapped_sides
 
 # The search takes tens of bytes for each voxel.
@@ -46,11 +46,13 @@ class MapLabelsd(MapTransform):
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         case = dict(data)
         for key in self.key_iterator(case):
-            given = with_named_segments(case[key], self.file_values)
+            image = case.get(self.image_key)
+            stored = on_its_scan(case[key], image) if isinstance(image, MetaTensor) else case[key]
+            given = with_named_segments(stored, self.file_values)
             # Label files that were saved with a scale factor hold values such as 59.0004.
             case[key] = MetaTensor(relabel(given.as_tensor().round(), self.values)).copy_meta_from(given)
             if self.check:
-                self._require_fit(data[key], case[key], data[self.image_key], data.get("files", ()))
+                self._require_fit(stored, case[key], data[self.image_key], data.get("files", ()))
         return case
 
     def _require_fit(self, given: MetaTensor, mapped: MetaTensor, image: MetaTensor, files: Sequence[Path]) -> None:

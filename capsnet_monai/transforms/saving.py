@@ -77,17 +77,21 @@ class SaveNiftiMaskd(SaveMaskd):
         self.values = {value: file_values[name] for name, value in model.labels.items()}
 
     def write(self, mask: MetaTensor, path: Path) -> None:
-        space, unit = mask.meta["space_code"] or "aligned", mask.meta.get("spatial_unit", "mm")
-        affine = np.diag([*[1 / MM_PER_UNIT[unit]] * 3, 1]) @ mask.affine.numpy()
-        voxels = in_file_values(mask, self.values, self.left_values)[0].numpy()
-        image = nibabel.Nifti1Image(voxels, affine)
-        image.set_qform(affine, space)
-        image.set_sform(affine, space)
-        image.header.set_xyzt_units(unit)
-        if mask.meta.get("forms") and np.allclose(mask.affine, mask.meta["original_affine"]):
-            image = _with_forms(image, mask.meta["forms"])
-        image.header["descrip"] = MASK_STAMP
-        image.to_filename(path)
+        nifti_mask(in_file_values(mask, self.values, self.left_values)[0].numpy(), mask).to_filename(path)
+
+
+def nifti_mask(voxels: np.ndarray, mask: MetaTensor) -> nibabel.Nifti1Image:
+    """The ``voxels`` on the grid of the ``mask``, with the header that its input asks for."""
+    space, unit = mask.meta["space_code"] or "aligned", mask.meta.get("spatial_unit", "mm")
+    affine = np.diag([*[1 / MM_PER_UNIT[unit]] * 3, 1]) @ mask.affine.numpy()
+    image = nibabel.Nifti1Image(voxels, affine)
+    image.set_qform(affine, space)
+    image.set_sform(affine, space)
+    image.header.set_xyzt_units(unit)
+    if mask.meta.get("forms") and np.allclose(mask.affine, mask.meta["original_affine"]):
+        image = _with_forms(image, mask.meta["forms"])
+    image.header["descrip"] = MASK_STAMP
+    return image
 
 
 def _with_forms(image: nibabel.Nifti1Image, forms: Mapping[str, Any]) -> nibabel.Nifti1Image:

@@ -2,15 +2,17 @@
 
 import json
 
+import itk
 import nibabel
 import numpy as np
 import pytest
 
 from capsnet_monai.data.presets import PRESETS
 from capsnet_monai.readers.tensors import read_volume
+from capsnet_monai.transforms import LoadVolumed, MapLabelsd
 from tests.label.replies import assert_same_measurements, segment
 from tests.label.server import COMMANDS, ROOT, Server, largest_change, shipped_weights
-from tests.phantoms import LABELS, dice, reordered, save, voxels
+from tests.phantoms import LABELS, dice, reordered, save, tiny_model, voxels
 from tests.volumes import assert_same_scan, write_volume
 
 pytestmark = pytest.mark.slow
@@ -83,6 +85,21 @@ def test_a_doubtful_head_gets_its_warning(server, real_data, tmp_path):
     reply = server.infer(save(head, tmp_path / "head.nii"), tmp_path)[1]
     assert reply["status"] == "warning"
     assert "qform and sform disagree" in reply["message"]
+
+
+def test_the_reply_lies_on_a_head_whose_forms_differ_and_can_be_its_label(server, real_data, tmp_path):
+    head = nibabel.load(real_data / "brain/ixi_2mm/images/IXI014.nii.gz")
+    head.set_qform(nibabel.affines.from_matvec(np.eye(3), [9, 0, 4]) @ head.affine, 1)
+    head.set_sform(head.affine, 4)
+    path = save(head, tmp_path / "head.nii")
+    nifti, for_slicer = (server.infer(path, tmp_path, result_extension=ending)[0] for ending in (".nii.gz", ".nrrd"))
+    for form in "get_qform", "get_sform":
+        np.testing.assert_equal(*(getattr(nibabel.load(file), form)(coded=True) for file in (nifti, path)))
+    for reply in nifti, for_slicer:
+        np.testing.assert_allclose(*(tuple(itk.imread(file).GetOrigin()) for file in (reply, path)), atol=1e-3)
+    assert not np.allclose(read_volume(for_slicer).affine, head.affine, atol=1)
+    case = LoadVolumed(["image", "label"])({"image": path, "label": for_slicer})
+    assert_same_scan(MapLabelsd("label", tiny_model(), LABELS, check=True)(case)["label"], nibabel.load(nifti))
 
 
 def test_two_cases_train_the_shipped_weights_further(server, cases, tmp_path):

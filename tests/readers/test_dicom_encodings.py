@@ -15,6 +15,7 @@ LABEL_PYTHON = Path(__file__).parents[2] / ".venv-label/bin/python"
 PICTURE = np.random.default_rng(0).permutation(np.arange(6 * 16 * 24) % 256).reshape(6, 16, 24)
 PLAIN = [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian, uid.DeflatedExplicitVRLittleEndian]
 WHOLE_CELLS = [*PLAIN, uid.ExplicitVRBigEndian, uid.RLELossless]
+BY_GDCM = [uid.JPEGLosslessSV1, uid.JPEG2000Lossless]
 TEXTS = [
     (None, "T1"),
     ("", "T1"),
@@ -50,8 +51,9 @@ def table(random, entries, first, order):
 
 def encode(random, greys, tables):
     """The pixels and the attributes of one random encoding."""
-    syntax = pick(random, [*WHOLE_CELLS, uid.JPEGLSLossless])
+    syntax = pick(random, [*WHOLE_CELLS, uid.JPEGLSLossless, *BY_GDCM])
     size, signed = pick(random, [8, 16, 16, *[32] * (syntax in PLAIN)]), random.random() < 0.5
+    size = 16 if signed and syntax in BY_GDCM else size  # ITK writes no signed bytes
     bits, order = int(random.integers(8, min(size, 16) + 1)), "<" if syntax.is_little_endian else ">"
     lowest, step = -(2 ** (bits - 1)) * signed, 2 ** (bits - 8)
     sets, text = pick(random, TEXTS)
@@ -70,6 +72,21 @@ def encode(random, greys, tables):
         cells = cells << low & used | random.integers(2**size, size=greys.shape) & ~used
     attributes |= {"BitsStored": bits, "HighBit": low + bits - 1}
     return cells.astype(f"{order}{'ui'[signed]}{size // 8}"), attributes
+
+
+def in_colour(random, greys):
+    """The same as a palette, or as three equal channels."""
+    syntax = pick(random, [*PLAIN, uid.RLELossless, uid.JPEG2000Lossless])
+    if random.random() < 0.5:
+        attributes = {"SamplesPerPixel": 3, "PlanarConfiguration": 0, "PhotometricInterpretation": "RGB"}
+        return np.dstack([greys] * 3).astype(np.uint8), {"syntax": syntax, **attributes}
+    shuffle, step, bits = random.permutation(256), pick(random, [1, 16]), pick(random, [8, 16])
+    entries = (shuffle.repeat(step) << bits - 8).astype(f"<u{bits // 8}")
+    attributes = {"syntax": syntax, "PhotometricInterpretation": "PALETTE COLOR"}
+    for colour in "Red", "Green", "Blue":
+        attributes[f"{colour}PaletteColorLookupTableDescriptor"] = [len(entries), 0, bits]
+        attributes[f"{colour}PaletteColorLookupTableData"] = entries.tobytes()
+    return (step * np.argsort(shuffle)[greys]).astype("<u2"), attributes
 
 
 def write_volume(random, folder):
@@ -91,9 +108,12 @@ def write_volume(random, folder):
 @pytest.fixture(scope="module")
 def encoded(tmp_path_factory):
     folder = tmp_path_factory.mktemp("encodings")
-    for seed in range(150):
+    for seed in range(200):
         random = np.random.default_rng(seed)
-        if seed % 3:
+        if seed >= 180:
+            cells, attributes = in_colour(random, PICTURE.reshape(-1, 24))
+            write_dicom(folder / f"{seed}.in", cells, **attributes)
+        elif seed % 3:
             cells, attributes = encode(random, PICTURE.reshape(-1, 24), ["ModalityLUTSequence", "VOILUTSequence"])
             write_dicom(folder / f"{seed}.in", cells, **attributes)
         else:
@@ -110,4 +130,4 @@ def test_every_encoding_gives_the_same_picture(encoded, python, version):
     read = {path.stem: np.load(path.with_suffix(f".{version}.npy")) for path in encoded.glob("*.in")}
     scaled = {seed: 255 * (values - values.min()) / np.ptp(values) for seed, values in read.items()}
     wrong = [seed for seed, values in scaled.items() if np.abs(values.ravel() - PICTURE.ravel()).max() > 0.01]
-    assert (len(read), wrong) == (150, [])
+    assert (len(read), wrong) == (200, [])

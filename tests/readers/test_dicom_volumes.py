@@ -209,3 +209,48 @@ def test_the_lone_slices_of_two_patients_stay_apart(tmp_path):
     for patient in "AB":
         write_series(IMAGE, tmp_path, patient, lambda *_: {"SeriesInstanceUID": uid.generate_uid()}, PatientID=patient)
     assert [len(case["files"]) for case in find_scans(tmp_path, "out", "brain")] == [12, 12]
+
+
+def test_a_file_in_another_plane_does_not_keep_the_parts_apart(tmp_path):
+    write_enhanced_parts(IMAGE, tmp_path, [range(6), range(6, 12)])
+    write_enhanced_parts(reordered(IMAGE, "PIL"), tmp_path, [range(3)], "LOCALIZER")
+    whole, localizer = find_scans(tmp_path, "out", "brain")
+    assert_same_scan(read_volume(tmp_path, whole["files"]), IMAGE)
+    assert localizer["name"] == "LOCALIZER0"
+
+
+def test_parts_that_share_a_slice_fail_once_with_that_cause(tmp_path):
+    write_enhanced_parts(IMAGE, tmp_path, [range(7), range(6, 12)])
+    with pytest.raises(InputError, match="duplicate slices: IM0 and IM6"):
+        read_volume(tmp_path)
+
+
+def test_the_missing_end_of_a_concatenation_gives_a_warning(tmp_path):
+    write_enhanced_parts(IMAGE, tmp_path, [range(4), range(4, 8)], ConcatenationUID="1.2", InConcatenationTotalNumber=3)
+    assert "in 2 of the 3 files of a concatenation" in read_volume(tmp_path).meta["warnings"][0]
+
+
+def each_with_its_own(*keywords):
+    return lambda index, _: {"SeriesInstanceUID": uid.generate_uid(), **dict.fromkeys(keywords, str(index))}
+
+
+@pytest.mark.parametrize("keyword", ["SeriesNumber", "PatientID"])
+def test_slices_that_share_even_less_are_joined_without_the_localizer_beside_them(tmp_path, keyword):
+    for path in write_series(IMAGE, tmp_path, each=each_with_its_own(keyword)):
+        (folder := tmp_path / f"study_{path.name}/series").mkdir(parents=True)
+        path.rename(folder / "1")
+    write_series(reordered(IMAGE, "PIL").slicer[:, :, :1], tmp_path / "z", SeriesNumber=99)
+    whole, _ = find_scans(tmp_path, "out", "brain")
+    assert_same_scan(read_volume(tmp_path, whole["files"]), IMAGE)
+
+
+def test_a_gap_among_slices_with_a_series_number_each_is_named(tmp_path):
+    write_series(IMAGE, tmp_path, each=each_with_its_own("SeriesNumber"))[5].unlink()
+    with pytest.raises(InputError, match="slices are missing"):
+        read_volume(tmp_path)
+
+
+def test_the_lone_slices_of_two_visits_stay_apart(tmp_path):
+    for date in "20200101", "20210101":
+        write_series(IMAGE, tmp_path, date, each_with_its_own(), StudyDate=date)
+    assert [len(case["files"]) for case in find_scans(tmp_path, "out", "brain")] == [12, 12]

@@ -132,7 +132,13 @@ DICOMS = {
     "VOI table": (SHUFFLED, {"VOILUTSequence": table(SHUFFLE)}),
     "palette": (SHUFFLED, {"PhotometricInterpretation": "PALETTE COLOR", **PALETTE}),
     "RGB": (np.dstack([ROWS] * 3), {"PhotometricInterpretation": "RGB", **COLOUR}),
+    "empty tables": (DEEP, {"VOILUTSequence": [item()], "ModalityLUTSequence": [item()]}),
     "JPEG": (ROWS, {"syntax": uid.JPEGBaseline8Bit}),
+    "JPEG in cells of 16 bits": (ROWS, {"syntax": uid.JPEGBaseline8Bit, "BitsAllocated": 16}),
+    "JPEG 2000 without its sign": (
+        (DEEP - 2048) % 4096,
+        {"syntax": uid.JPEG2000Lossless, "BitsStored": 12, "HighBit": 11, "PixelRepresentation": 1},
+    ),
     "colour JPEG": (
         np.dstack([ROWS] * 3),
         {"syntax": uid.JPEGBaseline8Bit, "PhotometricInterpretation": "YBR_FULL_422", **COLOUR},
@@ -159,6 +165,7 @@ def test_every_kind_of_dicom_has_bright_bones(tmp_path, kind):
         (MAGNIFIED, 0.2),
         (MAGNIFIED | {"PixelSpacing": [0.22, 0.22]}, 0.2),
         (MAGNIFIED | {"PixelSpacing": [0.21, 0.21]}, 0.21),
+        (MAGNIFIED | {"PixelSpacing": [0.2211, 0.2211]}, 0.201),
         (MAGNIFIED | {"PixelSpacing": [0.22, 0.22], "PixelSpacingCalibrationType": "FIDUCIAL"}, 0.22),
         (MAGNIFIED | {"EstimatedRadiographicMagnificationFactor": 0}, 0.22),
         (MAGNIFIED | {"ImagerPixelSpacing": None, "NominalScannedPixelSpacing": [0.11, 0.11]}, 0.1),
@@ -168,6 +175,10 @@ def test_every_kind_of_dicom_has_bright_bones(tmp_path, kind):
 )
 def test_the_pixels_side_is_given_only_if_known(tmp_path, attributes, side):
     assert read_radiograph(write_dicom(tmp_path / "a", ROWS, **attributes)).meta["pixel_mm"] == pytest.approx(side)
+
+
+def view_code(value, scheme, meaning):
+    return [item(CodeValue=value, CodingSchemeDesignator=scheme, CodeMeaning=meaning)]
 
 
 @pytest.mark.parametrize(
@@ -188,6 +199,19 @@ def test_the_pixels_side_is_given_only_if_known(tmp_path, attributes, side):
         ({"SeriesDescription": "AP lordotic"}, "LORDOTIC"),
         ({"SeriesDescription": "Chest lat"}, "lateral"),
         ({"ViewPosition": "PA", "SeriesDescription": "PA and oblique"}, None),
+        ({"SeriesDescription": "Chest frontal and lateral"}, None),
+        ({"SeriesDescription": "Chest PA, LAT, OBL"}, None),
+        ({"SeriesDescription": "Chest PA oblique w/ grid"}, "oblique"),
+        ({"SeriesDescription": "ChestRAO45"}, "RAO"),
+        ({"SeriesDescription": "Thorax a.p."}, "marked AP"),
+        ({"SeriesDescription": "Chest", "ProtocolName": "Chest lateral"}, "lateral"),
+        ({"ViewPosition": "UNKNOWN", "SeriesDescription": "Chest obliques"}, "oblique"),
+        ({"ViewPosition": "PA", "PatientPosition": "HFDL"}, "HFDL"),
+        ({"ViewCodeSequence": view_code("399059000", "SCT", "p.a. schräg")}, "POSTERO-ANTERIOR OBLIQUE"),
+        ({"ViewCodeSequence": view_code("G-A145", "SNM3", "sagittal")}, "SAGITTAL"),
+        ({"ViewCodeSequence": view_code("R-10206", "SRT", "antéro-postérieur")}, "marked AP"),
+        ({"ViewCodeSequence": view_code("272479007", "SCT", "postéro-antérieur")}, None),
+        ({"EstimatedRadiographicMagnificationFactor": 18}, "magnification of 18"),
         ({"BodyPartExamined": "KNEE"}, "KNEE, not the chest"),
         ({"Modality": "CT"}, "CT, not a radiograph"),
         ({"PatientOrientation": ["R", "F"]}, "R/F, not L/F, so the image may be mirrored or turned"),
@@ -204,6 +228,7 @@ def test_a_doubtful_header_gives_a_warning(tmp_path, attributes, doubt):
     [
         (np.stack([ROWS] * 2), {"NumberOfFrames": 2}, None, "got 2 frames"),
         (DEEP, {}, -99, "truncated"),
+        (DEEP, {"syntax": uid.HTJ2KLossless}, None, "its compression is not supported"),
         (DEEP, {"syntax": uid.JPEGLosslessSV1}, -99, "truncated"),
         (DEEP, {"syntax": uid.JPEG2000Lossless}, -99, "truncated"),
         (DEEP, {"syntax": uid.JPEGLosslessSV1, "Rows": 20}, None, "do not match its header"),

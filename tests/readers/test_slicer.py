@@ -66,7 +66,32 @@ def test_a_folder_pairs_them_with_their_images(tmp_path, task, ending):
 
 def test_freesurfers_names_are_known_and_a_segment_that_is_dropped_is_named(tmp_path, caplog):
     names = ["3rd-Ventricle", "Right-Thalamus-Proper", "Left-Thalamus", "Left-Amygdala"]
-    segments = [{"Name": name, "Layer": 0, "LabelValue": value} for value, name in enumerate(names, 1)]
-    labels = read_volume_labels(write_segments(tmp_path / "a.seg.nrrd", VALUES[None], LABEL.affine, segments), LABELS)
+    path = write_segments(tmp_path / "a.seg.nrrd", VALUES[None], LABEL.affine, named(*names))
+    labels = read_volume_labels(path, LABELS)
     np.testing.assert_array_equal(labels[0], np.array([0, 1, 3, 2, 0, 0])[VALUES])
     assert "are background: Left-Amygdala" in caplog.text
+
+
+def named(*names):
+    return [{"Name": name, "Layer": 0, "LabelValue": value} for value, name in enumerate(names, 1)]
+
+
+@pytest.mark.parametrize(
+    ("names", "values"),
+    [
+        (["third ventricle", "thalamus_left", "Right Thalamus", "Left-Amygdala", "tumour"], [1, 2, 3, 0, 0]),
+        (["third ventricle", "left thalamus", "Segment_3", "Left Hippocampus (head)", "Segment 5"], [1, 2, 3, 4, 5]),
+        (["left thalamus", "left thalamus", "right thalamus", "a", "b"], [2, 2, 3, 0, 0]),
+        (["a", "b", "c", "d", "e"], [1, 2, 3, 4, 5]),
+    ],
+)
+def test_a_segment_does_not_become_a_structure_that_its_name_denies(tmp_path, names, values):
+    path = write_segments(tmp_path / "a.seg.nrrd", VALUES[None], LABEL.affine, named(*names))
+    np.testing.assert_array_equal(read_volume_labels(path, LABELS)[0], np.array([0, *values])[VALUES])
+
+
+@pytest.mark.parametrize("segments", [BY_VALUE, named(*LABELS)], ids=["by value", "by name"])
+def test_another_segment_that_overlaps_the_structures_erases_none(tmp_path, segments):
+    whole = {"Name": "brain", "Layer": 1, "LabelValue": 1}
+    path = write_segments(tmp_path / "a.seg.nrrd", np.array([VALUES, VALUES >= 0]), LABEL.affine, [*segments, whole])
+    assert_same_scan(MapLabelsd("label", tiny_model(), LABELS)(LoadVolumed("label")({"label": path}))["label"], LABEL)

@@ -76,7 +76,7 @@ def test_each_frame_of_an_enhanced_image_gets_its_own_mask_back(tmp_path, share_
 
 @pytest.mark.parametrize(
     "attributes",
-    [{}, ANONYMISED, {"SOPClassUID": uid.SecondaryCaptureImageStorage, "Modality": None, "PixelSpacing": [0, 0]}],
+    [{"PatientOrientation": ["L", "F"]}, ANONYMISED, {"SOPClassUID": uid.SecondaryCaptureImageStorage, "Modality": None, "PixelSpacing": [0, 0]}],
 )
 @pytest.mark.parametrize("rows", [ROWS, 0 * ROWS], ids=["found", "empty"])
 def test_a_radiograph_gets_its_mask_back(tmp_path, attributes, rows):
@@ -84,6 +84,7 @@ def test_a_radiograph_gets_its_mask_back(tmp_path, attributes, rows):
     segmentation = write_as_its_own_mask(read_radiograph(path), chest_model(FIVE_LABELS), tmp_path)
     frames = segmentation.get_pixels_by_source_instance([dcmread(path).SOPInstanceUID], combine_segments=True)
     np.testing.assert_array_equal(frames, [rows])
+    assert list(segmentation.PatientOrientation or []) == attributes.get("PatientOrientation", [])
 
 
 def test_segments_are_coded_with_their_side_and_numbered_from_one(tmp_path):

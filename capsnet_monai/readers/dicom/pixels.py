@@ -10,12 +10,13 @@ import numpy as np
 from capsnet_monai.readers.checks import Refusal
 from capsnet_monai.readers.content import to_grey
 from capsnet_monai.readers.dicom.headers import Header, count_frames, frame_value, numbers
-from capsnet_monai.readers.dicom.tables import apply_table
+from capsnet_monai.readers.dicom.tables import first_table, look_up
 from capsnet_monai.readers.itk_images import read_itk_header, read_itk_pixels
 from capsnet_monai.readers.packing import open_unpacked
 
 # Extended and lossless JPEG, and JPEG-LS. pydicom needs a further package for these, and for the first two a GPL one.
 FOR_ITK = tuple(f"1.2.840.10008.1.2.4.{number}" for number in (51, 57, 70, 80, 81))
+BASELINE_JPEG, *JPEG_2000 = (f"1.2.840.10008.1.2.4.{number}" for number in (50, 90, 91))
 BIG_ENDIAN, RLE = "1.2.840.10008.1.2.2", "1.2.840.10008.1.2.5"
 FRAME_MARKERS = (0xC0, 0xC1, 0xC2, 0xC3, 0xF7)
 PIXEL_MODULE = ("Rows", "Columns", "SamplesPerPixel", "BitsAllocated", "BitsStored", "HighBit", "PixelRepresentation")
@@ -33,7 +34,7 @@ def read_frames(path: Path) -> np.ndarray:
     if not image.file_meta.get("TransferSyntaxUID"):
         implicit, little = image.is_implicit_VR, image.is_little_endian
         image.file_meta.TransferSyntaxUID = f"1.2.840.10008.1.2{'' if implicit else '.1' if little else '.2'}"
-    stored = _decode_with_itk(image) if image.file_meta.TransferSyntaxUID in FOR_ITK else _decode(image)
+    stored = _decode_with_itk(image) if _needs_itk(image) else _decode(image)
     stored = stored.reshape(count_frames(image), image.Rows, image.Columns, -1)
     return np.stack([_to_greys(image, frame, values) for frame, values in enumerate(stored)])
 
@@ -57,11 +58,11 @@ def shown_inverted(header: Header) -> bool:
 
 def _to_greys(image: Header, frame: int, stored: np.ndarray) -> np.ndarray:
     if image.PhotometricInterpretation == "PALETTE COLOR":
-        return to_grey(pixel_tools().apply_color_lut(stored[..., 0].astype(np.uint16), image))
+        return to_grey(_palette_colours(image, stored[..., 0]))
     # pydicom 2 leaves YBR as it is, and its first channel is the brightness.
     values = stored[..., 0] if image.PhotometricInterpretation.startswith("YBR_FULL") else to_grey(stored)
-    if image.get("ModalityLUTSequence"):
-        return apply_table(values, image.ModalityLUTSequence[0], is_little_endian(image))
+    if table := first_table(image.get("ModalityLUTSequence")):
+        return look_up(values, table.LUTDescriptor, table.LUTData, is_little_endian(image))
     slope, intercept = (
         sum(numbers(frame_value(image, frame, "PixelValueTransformationSequence", keyword))[:1])
         for keyword in ("RescaleSlope", "RescaleIntercept")
@@ -69,19 +70,39 @@ def _to_greys(image: Header, frame: int, stored: np.ndarray) -> np.ndarray:
     return np.asarray(values.astype(np.float32) * (slope or 1) + intercept)
 
 
+def _palette_colours(image: Header, indices: np.ndarray) -> np.ndarray:
+    if "RedPaletteColorLookupTableData" not in image:  # it is in segments
+        return np.asarray(pixel_tools().apply_color_lut(indices.astype(np.uint16), image))
+    tables = [f"{colour}PaletteColorLookupTable" for colour in ("Red", "Green", "Blue")]
+    parts = [(image.get(f"{table}Descriptor"), image.get(f"{table}Data")) for table in tables]
+    return np.dstack([look_up(indices, *part, is_little_endian(image)) for part in parts])
+
+
+def _needs_itk(image: Header) -> bool:
+    syntax = image.file_meta.TransferSyntaxUID
+    if _is_pydicom_3():
+        return syntax in FOR_ITK or (syntax == BASELINE_JPEG and image.BitsAllocated > 8)
+    return syntax in (*FOR_ITK, BASELINE_JPEG, *JPEG_2000)  # pydicom 2 fails on signed pixels and on RGB
+
+
+def _is_pydicom_3() -> bool:
+    return hasattr(pixel_tools(), "get_decoder")
+
+
 def _decode(image: Header) -> np.ndarray:
     syntax = image.file_meta.TransferSyntaxUID
+    if syntax not in (RLE, BASELINE_JPEG, *JPEG_2000) and (not syntax.is_transfer_syntax or syntax.is_compressed):
+        raise Refusal(f"its compression is not supported ({syntax.name})")
     # Other compressions hold the stored bits alone.
     has_unused_bits = "PixelData" in image and (syntax == RLE or not syntax.is_compressed)
     if has_unused_bits:
         bits, high_bit = image.get("BitsStored") or image.BitsAllocated, image.get("HighBit") or 0
         image.BitsStored = image.BitsAllocated  # pydicom 2 keeps the unused bits, and 3 assumes where they lie
-    try:
-        stored = np.asarray(image.pixel_array)
-    except NotImplementedError:
-        raise Refusal(f"its compression is not supported ({syntax.name})") from None
-    if hasattr(pixel_tools(), "get_decoder") and stored.shape[-1] == image.get("SamplesPerPixel") == 3:
+    stored = np.asarray(image.pixel_array)
+    if _is_pydicom_3() and stored.shape[-1] == image.get("SamplesPerPixel") == 3:
         image.PhotometricInterpretation = "RGB"  # pydicom 3 has converted it
+    if syntax in JPEG_2000 and stored.min() >= 0 and stored.max() < 2**image.BitsStored:
+        return _used_bits(stored, image.BitsStored, 0)  # a stream may have more bits, and no sign
     return _used_bits(stored, bits, high_bit) if has_unused_bits else stored
 
 
@@ -120,12 +141,23 @@ def _decode_with_itk(image: Header) -> np.ndarray:
 def _check_jpeg(image: Header) -> int:
     """The stream's bits a sample. GDCM ends the whole process if a stream does not match the header."""
     data = image.PixelData
-    at = data.find(b"\xff\xd8\xff") + 2
-    while at > 1 and data[at] == 0xFF and data[at + 1] not in FRAME_MARKERS:
-        at += 2 + int.from_bytes(data[at + 2 : at + 4])
-    bits, *shape = struct.unpack_from(">BHHB", data, at + 4)
-    if data[at] != 0xFF or shape != [image.Rows, image.Columns, image.SamplesPerPixel] or bits > image.BitsAllocated:
+    bits, *shape = (_jpeg_2000_frame if image.file_meta.TransferSyntaxUID in JPEG_2000 else _jpeg_frame)(data)
+    if shape != [image.Rows, image.Columns, image.SamplesPerPixel] or bits > image.BitsAllocated:
         raise Refusal("its compressed pixels do not match its header; it may be damaged")
     if b"\xff\xd9" not in data[-64:]:
         raise Refusal("its compressed pixels end early; it may be truncated")
-    return int(bits)
+    return bits
+
+
+def _jpeg_frame(data: bytes) -> tuple[int, ...]:
+    """Bits, rows, columns and samples, or zeros."""
+    at = data.find(b"\xff\xd8\xff") + 2
+    while at > 1 and data[at] == 0xFF and data[at + 1] not in FRAME_MARKERS:
+        at += 2 + int.from_bytes(data[at + 2 : at + 4])
+    return struct.unpack_from(">BHHB", data, at + 4) if data[at] == 0xFF else (0,) * 4
+
+
+def _jpeg_2000_frame(data: bytes) -> tuple[int, ...]:
+    """The same, from the marker segment SIZ."""
+    right, bottom, left, top, samples, depth = struct.unpack_from(">8x4I16xHB", data, data.index(b"\xff\x4f\xff\x51"))
+    return depth % 128 + 1, bottom - top, right - left, samples

@@ -9,12 +9,12 @@ from pathlib import Path
 from capsnet_monai.errors import InputError
 from capsnet_monai.readers.checks import Refusal, reading
 from capsnet_monai.readers.dicom.headers import count_frames, is_dicom, other_object, read_header, series_title
-from capsnet_monai.readers.dicom.volume import MIN_SLICES, are_separate_volumes, is_one_stack
+from capsnet_monai.readers.dicom.volume import MIN_SLICES, are_separate_volumes, by_plane, is_one_stack
 from capsnet_monai.utils.folders import files_in, files_under
 
 KEYWORDS = (
     *("SOPClassUID", "SOPInstanceUID", "SeriesInstanceUID", "SeriesNumber", "SeriesDescription"),
-    *("InstanceNumber", "NumberOfFrames", "Rows", "ConcatenationUID", "ImagePositionPatient", "PatientID"),
+    *("InstanceNumber", "NumberOfFrames", "Rows", "ConcatenationUID", "ImagePositionPatient", "PatientID", "StudyDate"),
 )
 
 
@@ -37,7 +37,7 @@ def group_series(paths: Iterable[Path]) -> list[Series]:
     """The series of images among DICOM files. One may span folders, but its copy in another folder is a second one."""
     damaged: list[Series] = []
     parts: dict[tuple[str, str], dict[Path, Series]] = defaultdict(dict)
-    with_frames, patients = set(), {}
+    with_frames, visits = set(), {}
     for path in paths:
         try:
             with reading(path):
@@ -53,7 +53,7 @@ def group_series(paths: Iterable[Path]) -> list[Series]:
                 elif not uid and "Rows" not in header:
                     raise Refusal("it is truncated")
                 if "ImagePositionPatient" in header or "NumberOfFrames" in header:  # it may be part of a volume
-                    patients[path] = str(header.get("PatientID"))
+                    visits[path] = f"{header.get('PatientID')} {header.get('StudyDate')}"
         except InputError:  # it fails later, on its own
             damaged.append(Series([path], whole_file=True, readable=False))
             continue
@@ -62,7 +62,7 @@ def group_series(paths: Iterable[Path]) -> list[Series]:
         part.instances.add(instance)
     found = [series for by_folder in parts.values() for series in _joined(list(by_folder.values()))]
     found = [volume for series in found for volume in _volumes_in(series, with_frames)]
-    return damaged + _with_lone_files_joined(found, patients)
+    return damaged + _with_lone_files_joined(found, visits)
 
 
 def series_files(path: Path) -> list[Path]:
@@ -84,30 +84,51 @@ def _joined(parts: list[Series]) -> list[Series]:
 
 
 def _volumes_in(series: Series, with_frames: set[Path]) -> list[Series]:
-    """A series' multi-frame files are either the parts of one volume, or a volume each, such as one for each echo."""
-    whole = [path for path in series.files if path in with_frames]
-    if not whole or (len(series.files) > 1 and not are_separate_volumes(series.files)):
+    """In each plane, a series' multi-frame files are the parts of one volume, or a volume each, as for each echo."""
+    if with_frames.isdisjoint(series.files):
         return [series]
-    rest = [path for path in series.files if path not in with_frames]
-    return [Series([path], series.title, whole_file=True) for path in whole] + [Series(rest, series.title)] * bool(rest)
+    try:
+        planes = by_plane(series.files) if len(series.files) > 1 else []
+    except InputError:  # the series then fails with that cause
+        return [series]
+    stacks = [
+        list(plane)
+        for plane in planes
+        if len(plane) > 1 and not with_frames.isdisjoint(plane) and not are_separate_volumes(plane)
+    ]
+    others = [path for path in series.files if not any(path in stack for stack in stacks)]
+    whole = [Series([path], series.title, whole_file=True) for path in others if path in with_frames]
+    rest = [path for path in others if path not in with_frames]
+    return whole + [Series(files, series.title) for files in (*stacks, rest) if files]
 
 
-def _with_lone_files_joined(found: list[Series], patients: Mapping[Path, str]) -> list[Series]:
-    """Some anonymisers give each file a series UID of its own, and an archive then gives each a folder.
+def _with_lone_files_joined(found: list[Series], visits: Mapping[Path, str]) -> list[Series]:
+    """Some anonymisers give each file a series UID of its own, or even a series number or a patient.
 
-    Slices with one title are joined even if they do not stack, so that they fail once and with the real cause.
+    Files are joined by what they still share. An archive may also have given each a folder.
     """
-    in_folder = Counter(path.parent for series in found for path in series.files)
-    for by_title in (True, False):
+    lone = {series.files[0]: series for series in found if len(series.files) == 1 and series.files[0] in visits}
+    below = Counter(folder for series in found for path in series.files for folder in path.parents) if lone else {}
+    joined = []
+    for by_visit, by_title in (True, True), (True, False), (False, False):
         groups = defaultdict(list)
-        for series in found:
-            if len(series.files) == 1 and (path := series.files[0]) in patients:
-                folder = path.parent if in_folder[path.parent] > 1 else path.parent.parent
-                groups[patients[path], folder, series.title * by_title].append(series)
+        for path, series in lone.items():
+            folder = next((folder for folder in path.parents if below[folder] > 1), None)
+            if by_visit or not series.whole_file:  # or a cohort's whole volumes would all be compared
+                groups[folder, visits[path] * by_visit, series.title * by_title].append(path)
         for (*_, title), group in groups.items():
-            files = [series.files[0] for series in group]
-            are_slices = by_title and len(group) >= MIN_SLICES and not any(series.whole_file for series in group)
-            if are_slices or (len(group) > 1 and is_one_stack(files)):
-                taken = set(files)
-                found = [series for series in found if series.files[0] not in taken] + [Series(files, title)]
-    return found
+            are_slices = len(group) >= MIN_SLICES and not any(lone[path].whole_file for path in group)
+            for files in _planes(group) if are_slices else [group]:
+                # A visit's slices are joined even if they do not stack, so that they fail once, with the real cause.
+                if (by_visit and are_slices and len(files) >= MIN_SLICES) or (len(files) > 1 and is_one_stack(files)):
+                    joined.append(Series(files, title))
+        taken = {path for series in joined for path in series.files}
+        lone = {path: series for path, series in lone.items() if path not in taken}
+    return [series for series in found if series.files[0] not in taken] + joined
+
+
+def _planes(files: list[Path]) -> list[list[Path]]:
+    try:
+        return list(map(list, by_plane(files)))
+    except InputError:  # each then fails on its own
+        return []

@@ -1,4 +1,6 @@
-"""Modality and VOI look-up tables (PS3.3 C.11). pydicom's functions wrap the indices of 8-bit ones, and unpack none."""
+"""Modality, VOI and palette look-up tables (PS3.3 C.11). pydicom's functions wrap the indices of 8-bit ones."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -8,11 +10,16 @@ from capsnet_monai.readers.dicom.headers import Header
 WORD = 2**16
 
 
-def apply_table(values: np.ndarray, table: Header, little_endian: bool) -> np.ndarray:
+def first_table(items: Sequence[Header] | None) -> Header | None:
+    """Anonymisers may leave an item empty."""
+    return next((item for item in items or [] if item.get("LUTDescriptor") and item.get("LUTData")), None)
+
+
+def look_up(values: np.ndarray, descriptor: Sequence[int], data: bytes | list[int], little_endian: bool) -> np.ndarray:
     """Values before the table's first entry and after its last take those entries."""
-    count, first, bits = table.LUTDescriptor
+    count, first, bits = descriptor
     count = count % WORD or WORD
-    entries = _words(table.LUTData, little_endian)
+    entries = _words(data, little_endian)
     if bits <= 8 and len(entries) < count:  # two to a word
         entries = entries.astype("<u2").view(np.uint8)
     if len(entries) < count:

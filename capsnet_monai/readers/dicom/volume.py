@@ -1,7 +1,7 @@
 """Stack the slices of a DICOM series into a volume."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -57,6 +57,8 @@ def read_dicom_volume(files: Sequence[Path]) -> Volume:
     doubts = [] if modality in ("MR", "OT") else [f"the header says that the modality is {modality}, not MR"]
     if len({part.header.get("SeriesInstanceUID") for part in slices}) > 1:
         doubts.append("each of its files has a series UID of its own, so they were joined by their places")
+    if len(paths) < (total := first.get("InConcatenationTotalNumber") or 0):
+        doubts.append(f"it is in {len(paths)} of the {total} files of a concatenation, so a part may be missing")
     voxels = inverted(voxels) if shown_inverted(first) else voxels
     return Volume(voxels.T, affine, doubts, dicom_files=[str(path) for path in paths])
 
@@ -85,19 +87,29 @@ def stack_slices(files: Sequence[Path]) -> tuple[list[Slice], np.ndarray]:
     return slices, LPS_TO_RAS @ nibabel.affines.from_matvec(steps, slices[0].position)
 
 
-def are_separate_volumes(files: Sequence[Path]) -> bool:
-    """Whether a series' files show one place several times, or in several planes, and so are no parts of one stack."""
-    try:
-        with reading(files[0]):
-            stacks = [_slices_in(path, read_header(path)) for path in files]
-    except InputError:  # the series then fails with that cause
-        return False
-    if not all(stack and stack[0].is_parallel_to(stacks[0][0]) for stack in stacks):
-        return True
-    normal = np.cross(*stacks[0][0].plane)
-    places = [np.array([part.position for part in stack]) @ normal for stack in stacks]
+def by_plane(files: Sequence[Path]) -> list[dict[Path, list[Slice]]]:
+    """The files with their slices, in groups of one orientation and size. A file without a place is a group alone."""
+    planes: list[tuple[Slice, dict[Path, list[Slice]]]] = []
+    unplaced: list[dict[Path, list[Slice]]] = []
+    for path in files:
+        with reading(path):
+            slices = _slices_in(path, read_header(path))
+        if not slices:
+            unplaced.append({path: []})
+        elif group := next((group for first, group in planes if first.is_parallel_to(slices[0])), None):
+            group[path] = slices
+        else:
+            planes.append((slices[0], {path: slices}))
+    return [group for _, group in planes] + unplaced
+
+
+def are_separate_volumes(stacks: Mapping[Path, Sequence[Slice]]) -> bool:
+    """Whether parallel files show much the same place, and so are no parts of one stack."""
+    normal = np.cross(*next(iter(stacks.values()))[0].plane)
+    places = [np.array([part.position for part in stack]) @ normal for stack in stacks.values()]
+    shared = min(map(max, places)) - max(map(min, places))
     # Files that overlap may still take turns.
-    return bool(max(map(min, places)) <= min(map(max, places))) and not is_one_stack(files)
+    return bool(shared >= min(map(np.ptp, places)) / 2) and not is_one_stack(list(stacks))
 
 
 def is_one_stack(files: Sequence[Path]) -> bool:
