@@ -13,6 +13,7 @@ from capsnet_monai.errors import InputError, find_cause
 from capsnet_monai.geometry.grids import with_voxels
 from capsnet_monai.models.weights import load_weights
 from capsnet_monai.runs.engine import with_scores
+from capsnet_monai.runs.setting_types import misfits
 from capsnet_monai.runs.workflows import load_workflow, mark_as_set, require_id
 from capsnet_monai.tasks import find_task
 from capsnet_monai.transforms.labels import in_file_values
@@ -68,6 +69,9 @@ class Segmenter:
         parser = load_workflow(task, "inference", given).parser
         for name in settings:
             require_id(parser, name)
+            for misfit in misfits(parser, name, settings[name]):
+                if misfit.is_certain:
+                    raise InputError(str(misfit))
         parser.update(settings)
         mark_as_set(parser, settings)
         try:

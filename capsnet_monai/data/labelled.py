@@ -136,14 +136,16 @@ def jsrt_cases(folder: Path, section: str, training_fold: int | None, **_: Any) 
 
 def freesurfer_cases(folder: Path, **_: Any) -> list[Case]:
     subjects = [folder] if (folder / "mri").is_dir() else sorted(folder.iterdir())
+    # FreeSurfer links its templates into every subjects folder.
+    subjects = [subject for subject in subjects if not subject.name.startswith((*FREESURFER_TEMPLATES, "."))]
     for subject in subjects:
-        if os.path.isdir(subject) and not os.access(subject, os.X_OK):
+        if any(os.path.isdir(path) and not os.access(path, os.X_OK) for path in (subject, subject / "mri")):
             logger.warning("%s: no permission to look into it, so it is left out", subject)
+        elif os.path.isdir(subject / "mri") and not _may_have_brainmask(subject):
+            logger.warning("%s: it has no mri/brainmask.mgz, so it is left out", subject)
     return [
         _case(subject / "mri/brainmask.mgz", subject / "mri/aseg.mgz", _subject_in(Path(subject.name), subject.name))
-        for subject in subjects
-        # FreeSurfer links its templates into every subjects folder.
-        if _may_have_brainmask(subject) and not subject.name.startswith((*FREESURFER_TEMPLATES, "."))
+        for subject in filter(_may_have_brainmask, subjects)
     ]
 
 

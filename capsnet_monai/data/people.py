@@ -1,6 +1,7 @@
 """Tell which cases are of one person, however their subjects and paths are spelt."""
 
 import os
+import re
 import unicodedata
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
@@ -25,21 +26,28 @@ def people_in(cases: Sequence[Case]) -> list[str]:
 
 
 def shared_subjects(first: Sequence[Case], second: Sequence[Case], task: str) -> list[str]:
-    """Those of the ``first`` cases whose person, or any file of whose image, is among the ``second`` too."""
+    """Those of the ``first`` cases whose person, label or any file of whose image is among the ``second`` too."""
     known = set().union(*(_marks(case) | _file_marks(case, task) for case in second))
     return sorted({case["subject"] for case in first if known and known & (_marks(case) | _file_marks(case, task))})
 
 
 def _marks(case: Case) -> set[Hashable]:
-    marks: set[Hashable] = {("subject", " ".join(unicodedata.normalize("NFKC", case["subject"]).casefold().split()))}
+    marks: set[Hashable] = {("subject", _plain(case["subject"]))}
     if "image" in case:
         image = Path(case["image"])
         marks.add(("path", unicodedata.normalize("NFC", os.path.join(os.path.realpath(image.parent), image.name))))
     return marks
 
 
+def _plain(subject: str) -> str:
+    """A spreadsheet may drop the zeros before a number, add .0 after it, or begin with a byte-order mark."""
+    words = " ".join(unicodedata.normalize("NFKC", subject).replace("\ufeff", "").casefold().split())
+    return re.sub(r"^0*(\d+)(\.0)?$", r"\1", words.removeprefix("sub-"))
+
+
 def _file_marks(case: Case, task: str) -> set[Hashable]:
+    files = [Path(case["label"])]
     with suppress(OSError):
-        statuses = map(os.stat, source_at(Path(case["image"]), task).files)
-        return {(status.st_dev, status.st_ino) for status in statuses if status.st_ino}  # a network drive may give 0
-    return set()
+        files += source_at(Path(case["image"]), task).files
+    statuses = map(os.stat, filter(os.path.isfile, files))
+    return {(status.st_dev, status.st_ino) for status in statuses if status.st_ino}  # a network drive may give 0

@@ -37,11 +37,13 @@ def label_values(labels: Mapping[str, int], preset: str | Mapping[str, int] | No
     """
     if preset is None:
         return dict(labels)
-    if not isinstance(preset, Mapping) and preset not in PRESETS:
+    if not isinstance(preset, Mapping) and str(preset) not in PRESETS:
         raise InputError(f"the label preset must be {' or '.join(PRESETS)}, got {preset!r}")
     values = preset if isinstance(preset, Mapping) else PRESETS[preset]
     if unknown := [name for name in labels if name not in values]:
         raise InputError(f"the label preset {preset!r} has no value for {', '.join(unknown)}. {NEW_STRUCTURES}")
+    if texts := [name for name in labels if isinstance(values[name], str)]:
+        raise InputError(f"label_preset#{texts[0]} should be a whole number, without quotes")
     if isinstance(preset, Mapping) and (unused := [name for name in preset if name not in labels]):
         logger.warning("the model has no %s, which count as background. %s", ", ".join(unused), NEW_STRUCTURES)
     if len({values[name] for name in labels}) < len(labels):

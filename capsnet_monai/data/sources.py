@@ -15,9 +15,12 @@ from capsnet_monai.readers.checks import reading
 from capsnet_monai.readers.choice import counts_as_dicom, source_files
 from capsnet_monai.readers.dicom.headers import is_dicom
 from capsnet_monai.readers.dicom.series import Series, group_series, series_files
-from capsnet_monai.readers.formats import DICOM_ENDINGS, Formats, has_ending, is_unmarked, without_extension
+from capsnet_monai.readers.formats import DICOM_ENDINGS, POINTERS, Formats, has_ending, is_unmarked, without_extension
 from capsnet_monai.readers.packing import open_unpacked
 from capsnet_monai.tasks import find_task
+
+# With a number, which a marker such as DONE has not, and without an extension, such as that of slurm-1.out.
+SLICE_NAME = re.compile(r"(?=.*\d)[^.]*(\.\d+)*(\.gz)?")
 
 
 @dataclass(frozen=True)
@@ -64,10 +67,12 @@ def _is_or_may_be_image(path: Path, formats: Formats) -> bool:
     try:
         if not stat.S_ISREG(path.stat().st_mode):  # opening a pipe would wait for ever
             return False
-        with open_unpacked(path) as file:  # a slice has a number, which a marker such as DONE has not
-            return not any(file.read(132)) and bool(re.search(r"\d", path.name))
+        with open_unpacked(path) as file:
+            start = file.read(1024)
     except (OSError, EOFError, zlib.error):
         return True
+    is_text = start and b"\0" not in start
+    return start.startswith(POINTERS) or (not is_text and bool(SLICE_NAME.fullmatch(path.name)))
 
 
 def source_at(path: Path, task: str) -> Source:

@@ -46,7 +46,10 @@ def training_split(
     )
     if listing:
         with suppress(InputError):  # absent, or without labels, as the Decathlon's own test sections are
-            _warn_of_shared_subjects(listing, "test", shared_subjects(cases, listed_cases(listing, "test"), task))
+            tests = listed_cases(listing, "test")
+            _warn_of_shared_subjects(listing, "test", shared_subjects(cases, tests, task))
+            choosing = [case for case in split["validation"] if case not in cases]
+            _warn_of_shared_subjects(listing, "test", shared_subjects(choosing, tests, task), "validate")
         _warn_of_other_sections(listing, sections)
     return split
 
@@ -85,9 +88,11 @@ def _first_releases_split(cases: Sequence[Case], validation_fraction: float, run
     return split if isinstance(stored, dict) and stored.get("cases") == split_identity(split) else None
 
 
-def _warn_of_shared_subjects(source: object, section: str, shared: Sequence[str]) -> None:
+def _warn_of_shared_subjects(source: object, section: str, shared: Sequence[str], verb: str = "train") -> None:
     if shared:
-        logger.warning('%s: "%s" scores will lean high, since these train too: %s', source, section, ", ".join(shared))
+        logger.warning(
+            '%s: "%s" scores will lean high, since these %s too: %s', source, section, verb, ", ".join(shared)
+        )
 
 
 def _warn_of_other_sections(listing: Path, sections: Mapping[str, str]) -> None:

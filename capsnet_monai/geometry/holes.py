@@ -5,6 +5,7 @@ from scipy import ndimage
 
 # How far the crevices of a background of NaN reach, and how often filled voxels fill others in turn.
 REACH = 3
+BLOCK = 3  # the side of the smallest that stays empty
 
 
 def fill_scattered(voxels: np.ndarray) -> np.ndarray:
@@ -12,7 +13,7 @@ def fill_scattered(voxels: np.ndarray) -> np.ndarray:
     lacking = ~np.isfinite(voxels)
     if not lacking.any():
         return voxels
-    blocks = ndimage.binary_opening(lacking, np.ones([2] * voxels.ndim))
+    blocks = ndimage.binary_opening(lacking, np.ones([BLOCK] * voxels.ndim))
     kept = ndimage.binary_dilation(blocks, iterations=REACH, mask=lacking)
     for axis in range(voxels.ndim):
         kept |= lacking.all(tuple(other for other in range(voxels.ndim) if other != axis), keepdims=True)

@@ -11,6 +11,7 @@ CELL = 6
 # The skull, or a burnt-in letter, must not outweigh the faint edges between tissues.
 STRONGEST_EDGE_PERCENTILE = 90
 WIDEST_STEP = 2
+PEAK_RADIUS = 3
 
 
 class Edges:
@@ -42,8 +43,8 @@ class Edges:
         here, *others = self.contrast(labels, [shift, *(shift + around)])
         return float(here / max(np.mean(others), 1e-9))
 
-    def likeliest_shift(self, labels: np.ndarray) -> np.ndarray:
-        """The shift of the labels at which their outlines meet the most edges."""
+    def likeliest_shift(self, labels: np.ndarray) -> tuple[np.ndarray, float]:
+        """The shift at which the labels' outlines meet the most edges, and its ratio to the best one elsewhere."""
         from scipy import signal  # slow to import, and only a doubtful label needs it
 
         agreement = np.zeros(())
@@ -51,7 +52,9 @@ class Edges:
             outlines = (np.diff(labels, axis=axis, append=labels.take([-1], axis)) != 0).astype(np.float32)
             outlines -= ndimage.gaussian_filter(outlines, 1.5)  # or any place with many edges would do
             agreement = agreement + signal.correlate(np.abs(steps), outlines, "same", "fft")
-        return np.asarray(np.array(np.unravel_index(agreement.argmax(), labels.shape)) - self.shape // 2)
+        best, place = float(agreement.max()), np.array(np.unravel_index(agreement.argmax(), labels.shape))
+        agreement[tuple(map(slice, (place - PEAK_RADIUS).clip(0), place + PEAK_RADIUS + 1))] = 0
+        return place - self.shape // 2, best / max(float(agreement.max()), 1e-9)
 
 
 def ramp_share(labels: np.ndarray) -> float:

@@ -19,6 +19,7 @@ from capsnet_monai.utils import processes
 from capsnet_monai.utils.files import as_path, read_json
 
 CHECKPOINT_VERSION = 1
+OLD_SPLIT = ". With a copy of the first release's config, also set split#run to the run's folder"
 
 
 class Resumer:
@@ -114,4 +115,6 @@ class Resumer:
                 raise InputError(
                     f"{self.path}: this run was started with {difference}. "
                     "Repeat its data and overlays to resume it, or train into a new folder"
+                    + OLD_SPLIT
+                    * (key == "cases")
                 )

@@ -7,11 +7,10 @@ import numpy as np
 from monai.data import MetaTensor
 
 from capsnet_monai.errors import InputError
-from capsnet_monai.readers.choice import load_radiograph
 from capsnet_monai.readers.formats import NIFTI_ENDINGS, NRRD_ENDINGS, PAIR_ENDINGS, has_ending
 from capsnet_monai.readers.nrrd_slices import read_nrrd_slice
 from capsnet_monai.readers.pictures import read_picture
-from capsnet_monai.readers.tensors import as_meta_tensor
+from capsnet_monai.readers.tensors import as_meta_tensor, read_radiograph
 
 # SCR's masks overlap, and a later one wins. A case is named by its mask of the heart.
 SCR_FOLDERS = ("left lung", "right lung", "left clavicle", "right clavicle", "heart")
@@ -21,6 +20,8 @@ def read_chest_labels(path: Path, file_values: Mapping[str, int]) -> MetaTensor:
     masks = scr_masks(path)
     if has_ending(path, NRRD_ENDINGS):
         return as_meta_tensor(read_nrrd_slice(path, file_values), path)
+    if has_ending(path, NIFTI_ENDINGS + PAIR_ENDINGS):
+        return read_radiograph(path)
     return as_meta_tensor(_merge(masks, file_values, path) if masks else _read_label_map(path), path)
 
 
@@ -44,8 +45,6 @@ def _merge(masks: Mapping[str, Path], file_values: Mapping[str, int], source: Pa
 
 
 def _read_label_map(path: Path) -> np.ndarray:
-    if has_ending(path, NIFTI_ENDINGS + PAIR_ENDINGS):
-        return load_radiograph(path).rows
     picture = read_picture(path, ("PNG", "TIFF", "BMP"))
     values = np.atleast_3d(np.asarray(picture))  # of a palette picture, its indices
     if picture.mode.startswith("RGB") and np.ptp(values[..., :3], axis=2).any():

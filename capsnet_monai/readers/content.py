@@ -32,12 +32,19 @@ class Volume:
 
 @dataclass
 class Radiograph:
-    """``rows`` are as a viewer shows them. ``pixel_mm`` is 0 if it is not known."""
+    """``rows`` are as a viewer shows them. ``pixel_mm`` is 0 if it is not known.
+
+    A NIfTI's ``plane`` has three columns in RAS: a pixel's steps to the right and down, and the first pixel's place.
+    If its affine says nothing, ``no_plane`` says why. ``is_turned`` if the file stores the pixels in another order.
+    """
 
     rows: np.ndarray
     pixel_mm: float = 0
     warnings: list[str] = field(default_factory=list)
     dicom_files: list[str] = field(default_factory=list)
+    plane: np.ndarray | None = None
+    no_plane: str = ""
+    is_turned: bool = False
 
 
 def square_side(sides: Sequence[float]) -> float:

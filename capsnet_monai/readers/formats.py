@@ -55,6 +55,8 @@ PICTURE_ENDINGS = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
 # DICOM is also known by its content, under any name.
 DICOM_ENDINGS = tuple(ending + packed for packed in ("", ".gz") for ending in (".dcm", ".dicom", ".dic", ".ima"))
 OTHER_ENDINGS = (".md", ".log", ".yaml", ".yml", ".bval", ".bvec", ".mat", ".gii", ".dll", ".ini", ".inf", ".db")
+# How the files begin that Git LFS and git-annex leave in place of content that was not fetched.
+POINTERS = (b"version https://git-lfs", b"/annex/objects/")
 NOT_SCANS = ("README", "CHANGES", "LICENSE", "VERSION", "LOCKFILE", "DICOMDIR")
 
 VOLUMES = Formats(
@@ -106,8 +108,11 @@ def require_file(path: Path, formats: Formats) -> None:
     if not path.is_file():
         raise InputError(f"{path}: no such file")
     with path.open("rb") as file:  # a locked file has a better message
-        if not has_ending(path, formats.extensions) and not any(file.read(132)):
-            raise InputError(f"{path}: it is empty, or has only zeros where a header should be; it may be truncated")
+        start = file.read(132)
+    if start.startswith(POINTERS):
+        raise InputError(f"{path}: it only points to content in Git LFS or git-annex, which was not fetched")
     if not has_ending(path, formats.extensions):
+        if not any(start):
+            raise InputError(f"{path}: it is empty, or has only zeros where a header should be; it may be truncated")
         endings = ", ".join(formats.extensions)
         raise InputError(f"{path}: not a {formats.name} file; unless it is DICOM, the name must end in {endings}")

@@ -12,7 +12,7 @@ import numpy as np
 from nibabel.fileholders import FileHolder
 
 from capsnet_monai.readers.checks import Refusal, check_affine, check_length, check_picture_size, check_volume_shape
-from capsnet_monai.readers.content import MM_PER_UNIT, Radiograph, Volume, square_side, to_grey
+from capsnet_monai.readers.content import LPS_TO_RAS, MM_PER_UNIT, Radiograph, Volume, square_side, to_grey
 from capsnet_monai.readers.formats import MGH_ENDINGS, PAIR_ENDINGS, has_ending
 from capsnet_monai.readers.packing import is_gzip, open_unpacked
 
@@ -87,14 +87,27 @@ def read_nifti_radiograph(path: Path) -> Radiograph:
     pixel_mm = 0 if np.allclose(sides, 1) else square_side((sides * MM_PER_UNIT[_unit(image)]).tolist())
     placed = isinstance(image, nibabel.Nifti1Pair) and (image.header["sform_code"] or image.header["qform_code"])
     directions = "".join(filter(None, nibabel.aff2axcodes(nibabel.affines.from_matvec(steps)))) if placed else ""
+    no_plane = "unset" if len(directions) < 2 else "the identity" * np.allclose(image.affine, np.eye(4))
+    # ITK gives its own identity to a picture, and so to MONAI Label's masks, which are stored as they are shown.
+    has_plane = not no_plane and not np.allclose(image.affine, LPS_TO_RAS)
+    origin, across = np.nan_to_num(image.affine[:3, 3]), "L"
+    order, flips = [0, 1], []
     # MONAI and nibabel's users store a picture under the identity, which is R and A by chance.
-    if directions == "RA" or len(directions) < 2:
-        return Radiograph(pixels.T, pixel_mm)
-    # As 3D Slicer shows a slice: the patient's left on the right, and superior or else anterior at the top.
-    pixels = np.flip(pixels, tuple(axis for axis in (0, 1) if directions[axis] in "RAS"))
-    across = min(directions, key="LRPAIS".index)
-    doubts = [] if across in "LR" else ["the affine says that this is a lateral view, not a frontal one"]
-    return Radiograph(pixels.T if across == directions[0] else pixels, pixel_mm, doubts)
+    if directions != "RA" and len(directions) == 2:
+        # As 3D Slicer shows a slice: the patient's left on the right, and superior or else anterior at the top.
+        flips = [axis for axis in order if directions[axis] in "RAS"]
+        across = min(directions, key="LRPAIS".index)
+        order = order if across == directions[0] else order[::-1]
+    for axis in flips:
+        origin, steps[:, axis] = origin + (pixels.shape[axis] - 1) * steps[:, axis], -steps[:, axis]
+    return Radiograph(
+        np.flip(pixels, tuple(flips)).transpose(order[::-1]),
+        pixel_mm,
+        [] if across in "LR" else ["the affine says that this is a lateral view, not a frontal one"],
+        plane=np.column_stack([steps[:, order], origin]) * MM_PER_UNIT[_unit(image)] if has_plane else None,
+        no_plane=no_plane,
+        is_turned=bool(flips or order[0]),
+    )
 
 
 @contextmanager

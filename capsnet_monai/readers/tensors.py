@@ -76,6 +76,9 @@ def read_radiograph(path: Path) -> MetaTensor:
 def radiograph_tensor(radiograph: Radiograph, source: Path | str) -> MetaTensor:
     image = as_meta_tensor(radiograph.rows, source, radiograph.pixel_mm)
     image.meta.update(warnings=radiograph.warnings, dicom_files=radiograph.dicom_files)
+    image.meta.update(no_plane=radiograph.no_plane, is_turned=radiograph.is_turned)
+    if radiograph.plane is not None:
+        image.meta["plane"] = radiograph.plane
     return image
 
 

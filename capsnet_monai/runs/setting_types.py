@@ -3,7 +3,8 @@
 import ast
 import inspect
 import json
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import chain, repeat
 from pkgutil import resolve_name
@@ -11,7 +12,10 @@ from typing import Any, NamedTuple
 
 from monai.bundle import ConfigComponent, ConfigParser
 
+from capsnet_monai.errors import InputError
+
 KINDS = {bool: "true or false", int: "a whole number", float: "a number", list: "a list", dict: "an object"}
+QUOTED = re.compile(r"true|false|[-+]?[\d.]+(e[-+]?\d+)?", re.IGNORECASE)
 
 
 class Misfit(NamedTuple):
@@ -26,6 +30,8 @@ class Misfit(NamedTuple):
         return isinstance(self.given, str) and isinstance(usual, int | float)
 
     def __str__(self) -> str:
+        if self.usual is None:
+            return f"{self.setting} is {json.dumps(self.given)}, in quotes"
         quotes = ", without quotes" * isinstance(self.given, str)
         return f"{self.setting} should be {KINDS[type(self.usual)]}{quotes}, but is {json.dumps(self.given)}"
 
@@ -34,24 +40,58 @@ def misfits(parser: ConfigParser, setting: str, given: Any) -> Iterator[Misfit]:
     """At any depth of the ``given`` value, before it is set."""
     owner, _, name = setting.rpartition("#")
     with suppress(LookupError, TypeError, ValueError):  # the overlay then fails where it is merged
-        usual = parser[setting] if setting in parser else _default(parser, parser[owner], name)
+        usual = parser[setting] if setting in parser else _default(parser, _component(parser, owner), name)
         yield from _compare(parser, setting, given, usual)
+
+
+def refuse_text(**settings: Any) -> None:
+    """For ``python -m monai.bundle run``, whose overlays and flags are not checked. It reads a flag's false as text."""
+    for name, value in settings.items():
+        if isinstance(value, str) and value != "true":
+            raise InputError(
+                f"{name} should be a number, true or false, without quotes, but is {json.dumps(value)}. "
+                "In a flag, write True or False"
+            )
+
+
+def _component(parser: ConfigParser, setting: str) -> Any:
+    """What the config has there. The arguments of an ``architecture`` stand for its network."""
+    if setting == "architecture#arguments":
+        return _network(parser["architecture"])
+    return parser[setting] if setting else None
+
+
+def _network(architecture: Mapping[str, Any]) -> dict[str, Any]:
+    return {"_target_": f"capsnet_monai.networks.{architecture.get('name')}"}
 
 
 def _compare(parser: ConfigParser, setting: str, given: Any, usual: Any) -> Iterator[Misfit]:
     usual = _example(parser, usual)
-    if isinstance(given, dict) and (isinstance(usual, dict) or "_target_" in given):
-        same = isinstance(usual, dict) and given.get("_target_", usual.get("_target_")) == usual.get("_target_")
-        known = usual if same else {"_target_": given["_target_"]}
+    if setting == "architecture" and isinstance(given, dict):
+        usual = {"arguments": _network({**usual, **given})}
+    if isinstance(given, dict) and (isinstance(usual, dict | None) or "_target_" in given):
+        usual = usual if isinstance(usual, dict) else {}
+        known = (
+            usual
+            if given.get("_target_", usual.get("_target_")) == usual.get("_target_")
+            else {"_target_": given["_target_"]}
+        )
         for key, value in given.items():
             yield from _compare(parser, f"{setting}#{key}", value, known.get(key, _default(parser, known, key)))
     elif isinstance(given, list) and isinstance(usual, list | None):
         for index, (value, old) in enumerate(zip(given, chain(usual or [], repeat(None)), strict=False)):
             yield from _compare(parser, f"{setting}#{index}", value, old)
-    elif (isinstance(given, str) and given.startswith(("$", "@", "%"))) or ConfigComponent.is_instantiable(usual):
+    elif (isinstance(given, str) and given.startswith(("$", "@", "%"))) or _is_call(usual):
         return
     elif type(usual) in KINDS and type(given) is not type(usual) and (type(given), type(usual)) != (int, float):
         yield Misfit(setting, given, usual)
+    elif usual is None and isinstance(given, str) and QUOTED.fullmatch(given):
+        yield Misfit(setting, given, None)
+
+
+def _is_call(usual: Any) -> bool:
+    """A function's result, such as the default device, may be given as a plain value. A class's instance may not."""
+    return ConfigComponent.is_instantiable(usual) and str(usual["_target_"]).rpartition(".")[2].islower()
 
 
 def _example(parser: ConfigParser, value: Any) -> Any:
@@ -69,5 +109,6 @@ def _example(parser: ConfigParser, value: Any) -> Any:
 def _default(parser: ConfigParser, component: Any, argument: str) -> Any:
     with suppress(Exception):  # no component, or no such argument
         target = ConfigComponent(component, locator=parser.locator).resolve_module_name()
-        return inspect.signature(resolve_name(target)).parameters[argument].default
+        default = inspect.signature(resolve_name(target)).parameters[argument].default
+        return list(default) if isinstance(default, tuple) else None if default is inspect.Parameter.empty else default
     return None

@@ -20,6 +20,8 @@ from capsnet_monai.tasks import bundle_root, find_task
 from capsnet_monai.utils.files import read_json
 from capsnet_monai.utils.quiet import quietly
 
+logger = logging.getLogger(__name__)
+
 
 def load_workflow(
     task: str, action: str, settings: Mapping[str, Any], overlays: Sequence[str] = (), distributed: bool = False
@@ -97,12 +99,12 @@ def _without_logging_notice() -> Iterator[None]:
     def is_other_news(record: logging.LogRecord) -> bool:
         return "Default logging file" not in record.getMessage()
 
-    logger = logging.getLogger(ConfigWorkflow.__module__)
-    logger.addFilter(is_other_news)
+    monais = logging.getLogger(ConfigWorkflow.__module__)
+    monais.addFilter(is_other_news)
     try:
         yield
     finally:
-        logger.removeFilter(is_other_news)
+        monais.removeFilter(is_other_news)
 
 
 def _find_overlay(name: str, shipped: Mapping[str, Path]) -> Path:
@@ -116,6 +118,9 @@ def _blaming(path: Path, suspects: Sequence[Misfit]) -> Iterator[None]:
     """The errors that a wrong type causes arise far from its setting."""
     try:
         yield
+    except SystemExit:  # cases have failed, each with a message that blames its image
+        logger.warning("The cause may be in %s: %s", path, "; ".join(map(str, suspects)))
+        raise
     except Exception as error:
         if isinstance(find_cause(error), InputError):
             raise

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 from monai.data import MetaTensor
-from nibabel.affines import apply_affine, from_matvec, voxel_sizes
+from nibabel.affines import from_matvec, voxel_sizes
 from nibabel.orientations import aff2axcodes
-from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -18,13 +17,14 @@ from capsnet_monai.geometry.grids import occupied
 from capsnet_monai.geometry.label_fit import Edges, ramp_share
 from capsnet_monai.geometry.resampling import resample, shrink
 from capsnet_monai.readers.tensors import read_volume
-from capsnet_monai.transforms.quality import in_words
 
 # The grids on which outlines are compared with the image.
 WORKING_MM, WORKING_PIXELS = 2.0, 128
 # A label that fits has a peak of 1.2 to 2, and a misplaced one gains 1.5 to 3 times the contrast in its right place.
 LEAST_PEAK, LEAST_GAIN = 1.2, 1.4
 NEAR = 8  # in voxels
+# How far a small label's likeliest shift must lead all others. By chance, a far one leads by up to 1.3.
+LEAD_IF_NEAR, LEAD_IF_FAR = 1.05, 1.4
 LARGE_SHARE = 0.15
 AXES = {
     code: words
@@ -33,7 +33,6 @@ AXES = {
 }
 # Where many structures meet, some pass through a third value by chance.
 FEW_VALUES, MOST_RAMPS_OF_FEW, MOST_RAMPS = 8, 0.15, 0.4
-MIDLINE_MM = 5
 
 
 def refusal(label: MetaTensor, fault: str) -> InputError:
@@ -51,36 +50,10 @@ def label_fault(given: MetaTensor, image: MetaTensor, files: Sequence[Path] = ()
     if fault := _interpolated(given):
         return fault
     if given.ndim == 3:
-        return _misplaced_picture(given, image)
+        return _other_plane(given.meta, image.meta) or _misplaced_picture(given, image)
     if not np.allclose(image.affine, image.meta.get("original_affine", image.affine)):
         image = read_volume(Path(image.meta["filename_or_obj"]), files)  # all of it, on its own grid
     return _misplaced_volume(given, image)
-
-
-def swapped_sides(labels: MetaTensor, image: MetaTensor, values: Mapping[str, int]) -> str:
-    """Which of the named structures lies on the wrong side, or "" if none does."""
-    voxels = labels.numpy()[0].astype(np.uint8)
-    boxes, leftwards = ndimage.find_objects(voxels, 255), {}
-    for name, value in values.items():
-        if name.startswith(("left_", "right_")) and (box := boxes[value - 1]):
-            centre = np.argwhere(voxels[box] == value).mean(0) + [part.start for part in box]
-            leftwards[name] = centre[0] if voxels.ndim == 2 else -_in_brain(centre, labels, image)[0]
-    for name, place in leftwards.items():
-        side, structure = name.split("_", 1)
-        twin = leftwards.get(f"{'right' if side == 'left' else 'left'}_{structure}")
-        sign = 1 if side == "left" else -1
-        if twin is not None and sign * (place - twin) < 0:
-            if voxels.ndim == 2:
-                return f"the left {in_words(structure)} lies on the image's left, but left is the patient's left"
-            return f"the left and the right {in_words(structure)} are swapped"
-        if twin is None and image.meta.get("brain_mm3") and sign * place < -MIDLINE_MM:
-            return f"the {in_words(name)} lies on the other side of the brain, so left and right may be swapped"
-    return ""
-
-
-def _in_brain(voxel: np.ndarray, labels: MetaTensor, image: MetaTensor) -> np.ndarray:
-    to_brain = np.linalg.solve(image.meta.get("brain_frame", np.eye(4)), labels.affine.numpy())
-    return np.asarray(apply_affine(to_brain, voxel))
 
 
 def _interpolated(label: MetaTensor) -> str:
@@ -122,8 +95,17 @@ def _misplaced_volume(label: MetaTensor, scan: MetaTensor) -> str:
             if np.allclose(affine[:3, :3], own[:3, :3], atol=0.01):
                 return f"its origin lies {np.linalg.norm((affine - own)[:3, 3]):.3g} mm from the image's{remedy}"
             return f"its affine has other axes or another voxel size than the image's{remedy}"
+    inside = np.count_nonzero(as_given) * abs(np.linalg.det(grid) / np.linalg.det(affine))
+    if 0 < inside < int(label.count_nonzero()) / 2 and not (follows_edges and _is_distinctive(as_given)):
+        return "most of it lies outside the image; its origin may be wrong"
     if follows_edges or not as_given.any():
         return ""
+    factors = np.divide(scan.shape[1:], label.shape[1:])
+    covering = own @ from_matvec(np.diag(factors), (factors - 1) / 2)
+    distance = np.linalg.norm((affine - covering)[:3, 3])
+    same_extent = np.allclose(affine[:3, :3], covering[:3, :3], atol=0.01) and distance > 2 * WORKING_MM
+    if same_extent and edges.contrast(placed(covering))[0] > LEAST_GAIN * edges.contrast(as_given)[0]:
+        return f"it has the image's extent, but lies {distance:.3g} mm from it; its origin may be wrong"
     flips = {}
     for signs in list(itertools.product((1, -1), repeat=3))[1:] if _is_distinctive(as_given) else []:
         axes = [code for code, sign in zip(aff2axcodes(affine), signs, strict=True) if sign < 0]
@@ -135,6 +117,22 @@ def _misplaced_volume(label: MetaTensor, scan: MetaTensor) -> str:
 def _least_gain(affine: np.ndarray, own: np.ndarray) -> float:
     """The same axes from another origin are seldom meant. Other axes often are, as in FreeSurfer's files."""
     return 1.05 if np.allclose(affine[:3, :3], own[:3, :3], atol=0.01) else LEAST_GAIN
+
+
+def _other_plane(label: Mapping[str, Any], image: Mapping[str, Any]) -> str:
+    """For a radiograph and its label that are both NIfTI."""
+    if sorted(label.get("spatial_shape", ())) != sorted(image.get("spatial_shape", ())):
+        return ""
+    remedy = ", but it has the image's shape; give it the image's affine"
+    if label.get("no_plane") and image.get("is_turned"):  # it may be stored as the image is, or as that is shown
+        return f"its affine is {label['no_plane']}{remedy}"
+    own, other = label.get("plane"), image.get("plane")
+    if own is None or other is None:
+        return ""
+    if not np.allclose(own[:, :2], other[:, :2], rtol=0.01, atol=1e-3):
+        return f"its affine has other axes or another pixel size than the image's{remedy}"
+    pixels = np.linalg.norm(np.linalg.pinv(other[:, :2]) @ (own - other)[:, 2])
+    return f"its origin lies {pixels:.3g} pixels from the image's{remedy}" if pixels > 1.5 else ""
 
 
 def _misplaced_picture(label: MetaTensor, image: MetaTensor) -> str:
@@ -152,8 +150,9 @@ def _misplaced_picture(label: MetaTensor, image: MetaTensor) -> str:
 def _better_change(edges: Edges, labels: np.ndarray, turned: Mapping[str, np.ndarray], sides: Any, unit: str) -> str:
     """The shift, or the one of the ``turned`` labels, that fits best, if it is clearly better."""
     changes: dict[str, tuple[np.ndarray, Any]] = {words: (changed, 0) for words, changed in turned.items()}
-    shift = edges.likeliest_shift(labels)
-    if 2 <= np.abs(shift).max() <= (np.inf if _is_distinctive(labels) else NEAR):
+    shift, lead = edges.likeliest_shift(labels)
+    reach = np.abs(shift).max()
+    if reach >= 2 and (_is_distinctive(labels) or lead > (LEAD_IF_NEAR if reach <= NEAR else LEAD_IF_FAR)):
         changes[f"moved by {np.linalg.norm(shift * sides):.0f} {unit}"] = labels, shift
     contrasts = {
         words: edges.contrast(changed, [by])[0]

@@ -16,7 +16,8 @@ from torch import Tensor
 from capsnet_monai.geometry.grids import occupied
 from capsnet_monai.models import ModelDescription
 from capsnet_monai.readers.tensors import on_its_scan, with_named_segments
-from capsnet_monai.transforms.label_checks import label_fault, refusal, swapped_sides
+from capsnet_monai.transforms.label_anatomy import anatomy_fault
+from capsnet_monai.transforms.label_checks import label_fault, refusal
 
 # The search takes tens of bytes for each voxel.
 RELABELLED_AT_ONCE = 100_000
@@ -56,7 +57,7 @@ class MapLabelsd(MapTransform):
         return case
 
     def _require_fit(self, given: MetaTensor, mapped: MetaTensor, image: MetaTensor, files: Sequence[Path]) -> None:
-        if fault := label_fault(given, image, files) or swapped_sides(mapped, image, self.labels):
+        if fault := label_fault(given, image, files) or anatomy_fault(mapped, image, self.labels):
             raise refusal(given, fault)
 
 

@@ -52,6 +52,9 @@ COMPOSED, DECOMPOSED = (unicodedata.normalize(form, "Zoé") for form in ("NFC", 
         (entry("x/a"), entry("alias")),
         (entry(COMPOSED), entry(DECOMPOSED)),
         (entry("a", subject=COMPOSED), entry("b", subject=DECOMPOSED.upper())),
+        (entry("a", subject="007"), entry("b", subject=7.0)),
+        (entry("a", subject="sub-01"), entry("b", subject="\ufeff01")),
+        (entry("a", label="x/a.nii"), entry("copy", label="linked/a.nii")),
     ],
 )
 @pytest.mark.parametrize("section", ["validation", "val", "test"])
@@ -63,6 +66,13 @@ def test_a_case_on_two_sides_is_named_however_it_is_spelt(tmp_path, caplog, firs
     training_split(write_json(tmp_path / "list.json", {"training": [first, entry("c")], section: [second]}), "brain", 0)
     [line] = caplog.messages
     assert line.endswith(f"these train too: {first.get('subject') or first['image'][:-4]}")
+
+
+def test_a_case_that_validates_and_tests_is_named(tmp_path, caplog):
+    content = {"training": [entry("a")], "validation": [entry("b")], "test": [entry("b")]}
+    training_split(write_json(tmp_path / "list.json", content), "brain", 0)
+    [line] = caplog.messages
+    assert line.endswith('"test" scores will lean high, since these validate too: b')
 
 
 def test_two_spellings_of_a_subject_stay_on_one_side():

@@ -48,7 +48,7 @@ def test_a_link_to_what_may_be_a_scan_or_a_folder_fails_with_its_target(tmp_path
 
 @TASKS
 def test_a_locked_or_empty_file_without_an_extension_fails_with_the_cause(tmp_path, monkeypatch, task, load):
-    touch(tmp_path, "IM1", "locked", "DONE")
+    touch(tmp_path, "IM1", "locked", "DONE", "slurm-123.out", "job.e1234")
     (tmp_path / "notes2").write_text("not a scan")
     os.mkfifo(tmp_path / "pipe1")
     forbid(monkeypatch, Path, "open", "locked")
@@ -92,3 +92,20 @@ def test_a_freesurfer_subject_that_was_not_fetched_is_a_labelled_case(tmp_path):
     touch(tmp_path, "a/mri/brainmask.mgz", "notes/b.txt")
     dangle(tmp_path, "b/mri/brainmask.mgz", "c", "d/mri", "fsaverage", "log.txt")
     assert [case["subject"] for case in find_labelled_cases(tmp_path, "brain")] == ["a", "b", "c", "d"]
+
+
+@TASKS
+def test_content_that_was_not_fetched_and_a_damaged_slice_fail_with_the_cause(tmp_path, task, load):
+    contents = {"a": b"version https://git-lfs.github.com/spec/v1\n", "b.nii": b"/annex/objects/MD5E-s1--a.nii\n"}
+    for name, content in {**contents, "IM1": bytes(range(256))}.items():
+        (tmp_path / name).write_bytes(content)
+    assert inputs(tmp_path, task) == ["IM1", "a", "b.nii"]
+    for name in contents:
+        with pytest.raises(InputError, match=f"{name}: it only points to content in Git LFS or git-annex"):
+            load(tmp_path / name)
+
+
+def test_a_freesurfer_subject_without_a_brainmask_gets_a_warning(tmp_path, caplog):
+    touch(tmp_path, "a/mri/brainmask.mgz", "b/mri/orig.mgz", "fsaverage/mri/orig.mgz")
+    assert len(find_labelled_cases(tmp_path, "brain")) == 1
+    assert caplog.messages == [f"{tmp_path / 'b'}: it has no mri/brainmask.mgz, so it is left out"]

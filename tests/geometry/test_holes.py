@@ -22,3 +22,9 @@ def test_a_block_or_a_slice_stays_empty(region):
     given = np.ones((9, 9, 9), np.float32)
     given[region] = np.nan
     np.testing.assert_array_equal(fill_scattered(given), given)
+
+
+def test_a_small_clump_is_filled():
+    given = np.ones((9, 9, 9), np.float32)
+    given[3:5, 3:5, 3:5] = np.nan
+    np.testing.assert_array_equal(fill_scattered(given), 1)

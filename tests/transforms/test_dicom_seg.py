@@ -76,7 +76,11 @@ def test_each_frame_of_an_enhanced_image_gets_its_own_mask_back(tmp_path, share_
 
 @pytest.mark.parametrize(
     "attributes",
-    [{"PatientOrientation": ["L", "F"]}, ANONYMISED, {"SOPClassUID": uid.SecondaryCaptureImageStorage, "Modality": None, "PixelSpacing": [0, 0]}],
+    [
+        {"PatientOrientation": ["L", "F"]},
+        ANONYMISED,
+        {"SOPClassUID": uid.SecondaryCaptureImageStorage, "Modality": None, "PixelSpacing": [0, 0]},
+    ],
 )
 @pytest.mark.parametrize("rows", [ROWS, 0 * ROWS], ids=["found", "empty"])
 def test_a_radiograph_gets_its_mask_back(tmp_path, attributes, rows):

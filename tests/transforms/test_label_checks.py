@@ -1,6 +1,7 @@
 import nibabel
 import numpy as np
 import pytest
+import torch
 from nibabel.affines import from_matvec
 from PIL import Image
 from scipy import ndimage
@@ -8,6 +9,7 @@ from scipy import ndimage
 from capsnet_monai.data import find_labelled_cases, label_values
 from capsnet_monai.errors import InputError
 from capsnet_monai.transforms import LoadChestLabelsd, LoadRadiographd, LoadVolumed, MapLabelsd
+from capsnet_monai.transforms.label_checks import label_fault
 from tests.phantoms import LABELS, command, phantom, read_rows, reordered, save, tiny_model, train, write_folder
 from tests.radiographs import FIVE_LABELS, chest_model, pixels, radiograph, save_picture
 
@@ -32,6 +34,10 @@ def reoriented(values, affine):
     return np.asarray(image.dataobj), image.affine
 
 
+def mostly_outside(values, affine):
+    return affine @ from_matvec(np.eye(3), [0, 0, values.shape[2] - int(np.percentile(values.nonzero()[2], 25))])
+
+
 FITTING = {
     "clean": lambda v, a: (v, a),
     "finer": lambda v, a: finer(v, a, 0),
@@ -48,7 +54,9 @@ FAULTY = {
     "is unset": lambda v, a: (v, None),
     "another voxel size": lambda v, a: (v, a @ np.diag([0.7, 0.7, 0.7, 1])),
     "moved by 8 mm": lambda v, a: cropped(v, moved(a, 0, 0, 8)),
-    "moved by 2. mm": lambda v, a: finer(v, moved(a, 0, 16, 16), 0),
+    "moved by 2. mm": lambda v, a: cropped(*finer(v, moved(a, 0, 16, 16), 0)),
+    "extent, but lies 22.4 mm": lambda v, a: finer(v * (v > 3), moved(a, 0, 20, 10), 0),
+    "most of it lies outside": lambda v, a: cropped(v, mostly_outside(v, a)),
     "affine is unset": lambda v, a: (cropped(v, a)[0], None),
     "only if it is flipped": lambda v, a: (v[:, :, ::-1], a),
     "edges pass through": lambda v, a: (ndimage.shift(v.astype(np.float32), (0, 0, 0.4), order=1).round(), a),
@@ -125,11 +133,75 @@ def test_a_radiographs_label_may_have_another_size(check_picture, factor):
         (np.flipud, "upside down"),
         (np.fliplr, "mirrored|on the image's left"),
         (lambda label: np.uint8([0, 2, 1, 3])[label], "left lung lies on the image's left"),
+        (lambda label: np.uint8([0, 2, 0, 3])[label], "right lung lies on the image's right"),
     ],
 )
 def test_a_radiographs_label_that_does_not_fit_is_refused(check_picture, change, cause):
     with pytest.raises(InputError, match=f"label.png: .*({cause})"):
         check_picture(change)
+
+
+def test_a_heart_above_the_lungs_is_refused_where_the_edges_say_nothing(tmp_path):
+    image, label = radiograph()
+    with pytest.raises(InputError, match="the heart lies above the lungs"):
+        checked_radiograph(np.full_like(image, 9), np.flipud(label), tmp_path)
+
+
+UPWARDS = from_matvec(np.diag([-0.7, 0.7, 1]), [30, -20, 5])
+
+
+def checked_nifti(change, folder):
+    """The radiograph is stored from the bottom up, as its affine says. Returns the label, and what it should be."""
+    image, label = radiograph(width=96, height=96)
+    volumes = (image.T[:, ::-1, None], UPWARDS), change(label.T[:, ::-1, None].astype(np.uint8), UPWARDS)
+    case = {
+        key: save(nibabel.Nifti1Image(*volume), folder / f"{key}.nii")
+        for key, volume in zip(("image", "label"), volumes, strict=True)
+    }
+    model = chest_model()
+    loaded = LoadChestLabelsd(model.labels)(LoadRadiographd("image")(case))
+    return MapLabelsd("label", model, model.labels, check=True)(loaded)["label"][0].numpy().T, label
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda v, a: (v[4:-4, 4:-4], a @ from_matvec(np.eye(3), [4, 4, 0])),
+        lambda v, a: (v[:-3], a),
+        lambda v, a: (np.pad(v, ((9, 2), (20, 0), (0, 0))), a @ from_matvec(np.eye(3), [-9, -20, 0])),
+        lambda v, a: (v.repeat(2, 0).repeat(2, 1), a @ from_matvec(np.diag([0.5, 0.5, 1]), [-0.25, -0.25, 0])),
+        lambda v, a: (v.repeat(2, 0).repeat(2, 1), a),
+        lambda v, a: (v[:, ::-1], np.diag([-1, -1, 1, 1])),
+        reoriented,
+    ],
+    ids=["cropped", "cut short", "padded", "finer", "resized", "as MONAI Label saves it", "reoriented"],
+)
+def test_a_radiographs_nifti_label_may_be_on_another_grid(tmp_path, change):
+    np.testing.assert_array_equal(*checked_nifti(change, tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("affine", "cause"),
+    [
+        (np.eye(4), "its affine is the identity"),
+        (None, "its affine is unset"),
+        (moved(UPWARDS, 7, 0, 0), "its origin lies 10 pixels"),
+        (UPWARDS @ np.diag([2, 2, 1, 1]), "its affine has other axes or another pixel size"),
+    ],
+)
+def test_a_radiographs_nifti_label_with_its_shape_and_another_affine_is_refused(tmp_path, affine, cause):
+    with pytest.raises(InputError, match=f"label.nii: {cause}"):
+        checked_nifti(lambda values, _: (values, affine), tmp_path)
+
+
+def test_most_pairs_of_hippocampi_that_are_moved_far_on_another_grid_are_refused(real_data):
+    faults = []
+    for case in map(LoadVolumed(["image", "label"]), find_labelled_cases(real_data / "brain/ixi_2mm", "brain")[:8]):
+        atlas = case["label"]
+        label = (atlas * ((atlas == 47) | (atlas == 48)))[:, 2:-2]
+        label.affine = torch.as_tensor(moved(atlas.affine.numpy() @ from_matvec(np.eye(3), [2, 0, 0]), 0, 24, 0))
+        faults.append(label_fault(label, case["image"]))
+    assert sum("moved by 24 mm" in fault for fault in faults) > len(faults) / 2
 
 
 def test_swapped_clavicles_are_refused(tmp_path):

@@ -1,6 +1,9 @@
+import errno
+import fcntl
 import subprocess
 import sys
 
+from capsnet_monai.utils.locks import training_in
 from tests.phantoms import train
 
 HOLD = """
@@ -22,3 +25,17 @@ def test_a_second_training_is_refused_until_the_first_is_killed(phantom_folder, 
         first.kill()
     assert train(phantom_folder, run, 1) == 0
     assert train(phantom_folder, run, 2) == 0
+
+
+def test_a_file_system_without_locks_gives_a_warning(tmp_path, monkeypatch, caplog):
+    def no_locks(*_):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr(fcntl, "flock", no_locks)
+    with training_in(tmp_path):
+        assert "its file system has no locks" in caplog.text
+
+
+def test_a_colleague_may_take_the_lock_next(tmp_path):
+    with training_in(tmp_path):
+        assert (tmp_path / ".training.lock").stat().st_mode & 0o666 == 0o666

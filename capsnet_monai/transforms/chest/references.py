@@ -5,16 +5,23 @@ from collections.abc import Hashable, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import torch
 from monai.data import MetaTensor
 from monai.transforms import Transform
+from scipy import ndimage
 from torch.nn import functional as F
 
 from capsnet_monai.errors import InputError
 from capsnet_monai.readers.chest_labels import read_chest_labels
 
+CORNERS = np.array([[0, 1, 0, 1], [0, 0, 1, 1]])
+
 
 class LoadChestLabelsd(Transform):
     """Replace the path ``label`` by its label map, at the size of the radiograph that is loaded under ``image_key``.
+
+    A NIfTI that is cropped or padded is placed by its affine, if its image has one too. Any other label is stretched.
 
     Args:
         file_values: each structure's value in the label files. Of SCR's masks only these structures are read, so a
@@ -25,10 +32,31 @@ class LoadChestLabelsd(Transform):
         self.file_values, self.image_key = file_values, image_key
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
-        path = Path(data["label"])
+        path, image = Path(data["label"]), data[self.image_key].meta
         labels = read_chest_labels(path, self.file_values)
-        (width, height), size = labels.shape[1:], tuple(data[self.image_key].meta["spatial_shape"].tolist())
-        if not math.isclose(width / height, size[0] / size[1], rel_tol=0.01):
+        (width, height), size = labels.shape[1:], tuple(image["spatial_shape"].tolist())
+        if (to_label := _part_or_whole(labels.meta, image)) is not None:
+            placed = ndimage.affine_transform(
+                labels.numpy()[0], to_label, output_shape=size, order=0, mode="grid-constant"
+            )
+            resized = torch.from_numpy(placed)[None]
+        elif math.isclose(width / height, size[0] / size[1], rel_tol=0.01):
+            resized = F.interpolate(labels.as_tensor()[None], size, mode="nearest-exact")[0]
+        else:
             raise InputError(f"{path}: {width}×{height} pixels do not fit its image of {size[0]}×{size[1]}")
-        resized = F.interpolate(labels.as_tensor()[None], size, mode="nearest-exact")[0]
         return {**data, "label": MetaTensor(resized).copy_meta_from(labels)}
+
+
+def _part_or_whole(label: Mapping[str, Any], image: Mapping[str, Any]) -> np.ndarray | None:
+    """The affine from the image's pixels to the label's, if one's extent lies within the other's and is smaller."""
+    own, other, sides = label.get("plane"), image.get("plane"), label["spatial_shape"]
+    if own is None or other is None or np.array_equal(sides, image["spatial_shape"]):
+        return None
+    to_label = np.vstack([np.linalg.pinv(own[:, :2]) @ (other - own * [0, 0, 1]), [0, 0, 1]])
+    reached = to_label[:2, :2] @ (CORNERS * image["spatial_shape"][:, None] - 0.5) + to_label[:2, 2:]
+    margins = np.concatenate([reached.min(1) + 0.5, sides - 0.5 - reached.max(1)])
+    slack = 1.5 * max(1, np.abs(to_label[:2, :2]).max())
+    shares_corner = np.allclose(np.abs(margins).reshape(2, 2).min(0), 0, atol=0.01)
+    if shares_corner and np.ptp(sides / image["spatial_shape"]) < 0.01:
+        return None  # it was resized, and given the image's affine
+    return to_label if (margins > -slack).all() != (margins < slack).all() else None
