@@ -32,7 +32,7 @@ class Misfit(NamedTuple):
     def __str__(self) -> str:
         if self.usual is None:
             return f"{self.setting} is {json.dumps(self.given)}, in quotes"
-        quotes = ", without quotes" * isinstance(self.given, str)
+        quotes = ", without quotes" * self.is_certain
         return f"{self.setting} should be {KINDS[type(self.usual)]}{quotes}, but is {json.dumps(self.given)}"
 
 
@@ -71,11 +71,8 @@ def _compare(parser: ConfigParser, setting: str, given: Any, usual: Any) -> Iter
         usual = {"arguments": _network({**usual, **given})}
     if isinstance(given, dict) and (isinstance(usual, dict | None) or "_target_" in given):
         usual = usual if isinstance(usual, dict) else {}
-        known = (
-            usual
-            if given.get("_target_", usual.get("_target_")) == usual.get("_target_")
-            else {"_target_": given["_target_"]}
-        )
+        target = given.get("_target_", usual.get("_target_"))
+        known = usual if target == usual.get("_target_") else {"_target_": target}
         for key, value in given.items():
             yield from _compare(parser, f"{setting}#{key}", value, known.get(key, _default(parser, known, key)))
     elif isinstance(given, list) and isinstance(usual, list | None):
@@ -110,5 +107,6 @@ def _default(parser: ConfigParser, component: Any, argument: str) -> Any:
     with suppress(Exception):  # no component, or no such argument
         target = ConfigComponent(component, locator=parser.locator).resolve_module_name()
         default = inspect.signature(resolve_name(target)).parameters[argument].default
-        return list(default) if isinstance(default, tuple) else None if default is inspect.Parameter.empty else default
+        if default is not inspect.Parameter.empty:
+            return list(default) if isinstance(default, tuple) else default
     return None

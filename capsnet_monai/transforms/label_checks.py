@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 from monai.data import MetaTensor
-from nibabel.affines import from_matvec, voxel_sizes
+from nibabel.affines import apply_affine, from_matvec, voxel_sizes
 from nibabel.orientations import aff2axcodes
 from torch import Tensor
 from torch.nn import functional as F
 
 from capsnet_monai.errors import InputError
-from capsnet_monai.geometry.grids import occupied
+from capsnet_monai.geometry.grids import occupied, voxel_mm3
 from capsnet_monai.geometry.label_fit import Edges, ramp_share
 from capsnet_monai.geometry.resampling import resample, shrink
 from capsnet_monai.readers.tensors import read_volume
@@ -25,7 +25,7 @@ LEAST_PEAK, LEAST_GAIN = 1.2, 1.4
 NEAR = 8  # in voxels
 # How far a small label's likeliest shift must lead all others. By chance, a far one leads by up to 1.3.
 LEAD_IF_NEAR, LEAD_IF_FAR = 1.05, 1.4
-LARGE_SHARE = 0.15
+LARGE_SHARE, LEAST_INSIDE = 0.15, 1 / 3
 AXES = {
     code: words
     for codes, words in {"LR": "left to right", "PA": "front to back", "IS": "top to bottom"}.items()
@@ -95,10 +95,8 @@ def _misplaced_volume(label: MetaTensor, scan: MetaTensor) -> str:
             if np.allclose(affine[:3, :3], own[:3, :3], atol=0.01):
                 return f"its origin lies {np.linalg.norm((affine - own)[:3, 3]):.3g} mm from the image's{remedy}"
             return f"its affine has other axes or another voxel size than the image's{remedy}"
-    inside = np.count_nonzero(as_given) * abs(np.linalg.det(grid) / np.linalg.det(affine))
-    if 0 < inside < int(label.count_nonzero()) / 2 and not (follows_edges and _is_distinctive(as_given)):
-        return "most of it lies outside the image; its origin may be wrong"
-    if follows_edges or not as_given.any():
+    is_outside = _share_inside(label, scan) < LEAST_INSIDE
+    if follows_edges and not is_outside:
         return ""
     factors = np.divide(scan.shape[1:], label.shape[1:])
     covering = own @ from_matvec(np.diag(factors), (factors - 1) / 2)
@@ -106,12 +104,23 @@ def _misplaced_volume(label: MetaTensor, scan: MetaTensor) -> str:
     same_extent = np.allclose(affine[:3, :3], covering[:3, :3], atol=0.01) and distance > 2 * WORKING_MM
     if same_extent and edges.contrast(placed(covering))[0] > LEAST_GAIN * edges.contrast(as_given)[0]:
         return f"it has the image's extent, but lies {distance:.3g} mm from it; its origin may be wrong"
+    is_crop = scan.numel() * voxel_mm3(scan) < label.numel() * voxel_mm3(label) / 2
+    if (follows_edges and is_crop) or not as_given.any():
+        return ""
+    if is_outside:
+        return "most of it lies outside the image; its origin may be wrong"
     flips = {}
     for signs in list(itertools.product((1, -1), repeat=3))[1:] if _is_distinctive(as_given) else []:
         axes = [code for code, sign in zip(aff2axcodes(affine), signs, strict=True) if sign < 0]
         flip = from_matvec(np.diag(signs), (np.array(label.shape[1:]) - 1) * (np.array(signs) < 0))
         flips[f"flipped {' and '.join(AXES[code] for code in axes)}"] = placed(affine @ flip)
     return _better_change(edges, as_given, flips, voxel_sizes(grid), "mm; its origin may be wrong")
+
+
+def _share_inside(label: MetaTensor, scan: MetaTensor) -> float:
+    voxels = np.argwhere(label.numpy()[0, ::2, ::2, ::2]) * 2
+    places = apply_affine(np.linalg.solve(scan.affine.numpy(), label.affine.numpy()), voxels)
+    return float(((places > -1) & (places < scan.shape[1:])).all(1).mean()) if len(voxels) else 1
 
 
 def _least_gain(affine: np.ndarray, own: np.ndarray) -> float:

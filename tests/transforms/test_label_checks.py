@@ -220,6 +220,15 @@ def test_such_a_case_is_in_no_mean_and_stops_a_training(tiny_weights, tmp_path, 
     assert train(data, tmp_path / "run", 1, check_labels=False) == 0
 
 
+def test_a_label_may_reach_far_beyond_an_image_that_is_a_crop(real_data, tmp_path):
+    case = find_labelled_cases(real_data / "brain/ixi_2mm", "brain")[0]
+    image, atlas = (nibabel.load(case[key]) for key in ("image", "label"))
+    [box] = ndimage.find_objects(np.uint8(np.asarray(atlas.dataobj) == 48))
+    crop = image.slicer[tuple(slice(part.start - 3, part.stop + 3) for part in box)]
+    loaded = LoadVolumed(["image", "label"])({**case, "image": save(crop, tmp_path / "crop.nii")})
+    assert label_fault(loaded["label"], loaded["image"]) == ""
+
+
 def test_a_lone_structure_on_the_wrong_side_is_refused(tmp_path, capsys):
     data, label = write_folder(tmp_path / "data"), phantom()[1]
     save(nibabel.Nifti1Image(np.uint8([0, 0, 0, 0, 0, 4])[label.dataobj], label.affine), data / "labels/case1.nii.gz")
