@@ -25,7 +25,7 @@ def test_the_intensity_scale_does_not_matter_and_a_block_of_nan_counts_as_fluid(
     np.testing.assert_allclose(normalize(changed), normalize(VOXELS), atol=1e-5)
     changed[0, 3, 3, 3] = np.nan
     assert float(normalize(changed)[0, 3, 3, 3]) > 0.3
-    changed[0, 3:5, 3:5, 3:5] = np.nan
+    changed[0, 3:6, 3:6, 3:6] = np.nan
     assert float(normalize(changed)[0, 3, 3, 3]) == pytest.approx(0.2)
 
 
