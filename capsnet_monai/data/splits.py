@@ -48,8 +48,8 @@ def training_split(
         with suppress(InputError):  # absent, or without labels, as the Decathlon's own test sections are
             tests = listed_cases(listing, "test")
             _warn_of_shared_subjects(listing, "test", shared_subjects(cases, tests, task))
-            choosing = [case for case in split["validation"] if case not in cases]
-            _warn_of_shared_subjects(listing, "test", shared_subjects(choosing, tests, task), "validate")
+            if choosing := [case for case in split["validation"] if case not in cases]:
+                _warn_of_shared_subjects(listing, "test", shared_subjects(choosing, tests, task), "validate")
         _warn_of_other_sections(listing, sections)
     return split
 

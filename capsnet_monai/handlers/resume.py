@@ -112,9 +112,8 @@ class Resumer:
         }
         for key, difference in differences.items():
             if stored[key] != self.identity[key]:
+                hint = OLD_SPLIT if key == "cases" else ""
                 raise InputError(
                     f"{self.path}: this run was started with {difference}. "
-                    "Repeat its data and overlays to resume it, or train into a new folder"
-                    + OLD_SPLIT
-                    * (key == "cases")
+                    f"Repeat its data and overlays to resume it, or train into a new folder{hint}"
                 )

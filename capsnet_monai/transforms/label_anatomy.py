@@ -11,7 +11,6 @@ from capsnet_monai.transforms.quality import in_words
 
 # How far a structure without its twin may lie beyond the middle: in a brain, and as a share of a radiograph's width.
 MIDLINE_MM, MIDLINE_SHARE = 5, 0.1
-WRONG_SIDE = "lies on the image's {}, but left is the patient's left"
 
 
 def anatomy_fault(labels: MetaTensor, image: MetaTensor, values: Mapping[str, int]) -> str:
@@ -29,7 +28,7 @@ def anatomy_fault(labels: MetaTensor, image: MetaTensor, values: Mapping[str, in
 def _in_radiograph(centres: Mapping[str, np.ndarray], width: int) -> str:
     leftwards = {name: centre[0] / width - 0.5 for name, centre in centres.items()}
     if name := _on_wrong_side(leftwards, MIDLINE_SHARE):
-        return f"the {in_words(name)} {WRONG_SIDE.format(name.split('_')[0])}"
+        return f"the {in_words(name)} lies on the image's {name.split('_')[0]}, but left is the patient's left"
     lungs = [centre[1] for name, centre in centres.items() if name.endswith(("lung", "lungs"))]
     if lungs and "heart" in centres and centres["heart"][1] < min(lungs):
         return "the heart lies above the lungs, so it or its image is upside down"

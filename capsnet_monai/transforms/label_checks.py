@@ -33,6 +33,7 @@ AXES = {
 }
 # Where many structures meet, some pass through a third value by chance.
 FEW_VALUES, MOST_RAMPS_OF_FEW, MOST_RAMPS = 8, 0.15, 0.4
+GIVE_AFFINE = ", but it has the image's shape; give it the image's affine"
 
 
 def refusal(label: MetaTensor, fault: str) -> InputError:
@@ -86,7 +87,7 @@ def _misplaced_volume(label: MetaTensor, scan: MetaTensor) -> str:
     lost_forms = label.meta.get("forms") and not label.meta["space_code"] and scan.meta.get("space_code")
     is_suspect = lost_forms or sorted(label.shape) == sorted(scan.shape) or not follows_edges
     if is_suspect and not np.allclose(affine, own, atol=0.01):
-        remedy = ", but it has the image's shape; give it the image's affine" * same_shape
+        remedy = GIVE_AFFINE * same_shape
         if not label.meta.get("space_code", 1):
             return f"its affine is unset{remedy}"
         if np.allclose(np.abs(affine), np.eye(4)):
@@ -132,16 +133,15 @@ def _other_plane(label: Mapping[str, Any], image: Mapping[str, Any]) -> str:
     """For a radiograph and its label that are both NIfTI."""
     if sorted(label.get("spatial_shape", ())) != sorted(image.get("spatial_shape", ())):
         return ""
-    remedy = ", but it has the image's shape; give it the image's affine"
     if label.get("no_plane") and image.get("is_turned"):  # it may be stored as the image is, or as that is shown
-        return f"its affine is {label['no_plane']}{remedy}"
+        return f"its affine is {label['no_plane']}{GIVE_AFFINE}"
     own, other = label.get("plane"), image.get("plane")
     if own is None or other is None:
         return ""
     if not np.allclose(own[:, :2], other[:, :2], rtol=0.01, atol=1e-3):
-        return f"its affine has other axes or another pixel size than the image's{remedy}"
+        return f"its affine has other axes or another pixel size than the image's{GIVE_AFFINE}"
     pixels = np.linalg.norm(np.linalg.pinv(other[:, :2]) @ (own - other)[:, 2])
-    return f"its origin lies {pixels:.3g} pixels from the image's{remedy}" if pixels > 1.5 else ""
+    return f"its origin lies {pixels:.3g} pixels from the image's{GIVE_AFFINE}" if pixels > 1.5 else ""
 
 
 def _misplaced_picture(label: MetaTensor, image: MetaTensor) -> str:

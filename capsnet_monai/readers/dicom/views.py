@@ -16,19 +16,19 @@ MODIFIERS = ("ViewModifierCodeSequence", "PatientOrientationModifierCodeSequence
 
 
 def view_doubts(header: Header) -> list[str]:
-    standard = _standard_view(header)
-    stated = _naming_a_view(_words(header, "ViewPosition"), standard, _meanings(header, "ViewCodeSequence"))
-    description = next(filter(_naming_a_view, (_words(header, keyword) for keyword in DESCRIPTIONS)), "")
+    standard, position = _standard_view(header), _words(header, "ViewPosition")
+    descriptions = [_words(header, keyword) for keyword in DESCRIPTIONS]
+    stated = _naming_a_view(position, standard, _meanings(header, "ViewCodeSequence"))
+    description = next(filter(_naming_a_view, descriptions), "")
     posture = f"{_words(header, 'PatientPosition')} {_meanings(header, 'PatientOrientationCodeSequence')}".strip()
     # A standard view may have none of these words, as "sagittal" has not.
-    others = standard * (not re.search(FRONTAL, standard)), posture * bool(re.search(SLANTED, posture))
-    if other := next(filter(None, (_other_view(stated, description), *others)), ""):
+    other_standard = "" if re.search(FRONTAL, standard) else standard
+    other_posture = posture if re.search(SLANTED, posture) else ""
+    if other := _other_view(stated, description) or other_standard or other_posture:
         return [f"the header says that this is a lateral or oblique view ({other}), not a frontal one"]
     doubts, view = [], stated or description
     is_ap = re.search(AP, view) and not re.search(PA, view)
-    if is_ap or re.search(
-        LYING, " ".join([posture, *(_words(header, key) for key in ("ViewPosition", *DESCRIPTIONS))])
-    ):
+    if is_ap or re.search(LYING, " ".join([posture, position, *descriptions])):
         doubts.append(
             f"the image is marked {'AP' if is_ap else 'supine'}, so the cardiothoracic ratio overstates the heart"
         )
@@ -57,13 +57,13 @@ def _naming_a_view(*texts: str) -> str:
 
 def _standard_view(header: Header) -> str:
     """The English meaning of the view's code (PS3.16 CID 4010), since its own may be in any language."""
-    for item in header.get("ViewCodeSequence") or []:
-        from pydicom.sr import Code, codes  # slow to import
+    if not header.get("ViewCodeSequence"):
+        return ""
+    from pydicom.sr import Code, codes  # slow to import
 
-        scheme = "SCT" if item.get("CodingSchemeDesignator") == "SCT" else "SRT"
-        given = Code(str(item.get("CodeValue")), scheme, "")
-        return next((str(code.meaning).upper() for code in codes.cid4010.concepts.values() if code == given), "")
-    return ""
+    item = header.ViewCodeSequence[0]
+    given = Code(str(item.get("CodeValue")), "SCT" if item.get("CodingSchemeDesignator") == "SCT" else "SRT", "")
+    return next((str(code.meaning).upper() for code in codes.cid4010.concepts.values() if code == given), "")
 
 
 def _words(header: Header, keyword: str) -> str:
