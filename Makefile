@@ -10,7 +10,7 @@ WORKERS ?= 2
 PYTEST := OMP_NUM_THREADS=1 THP_MEM_ALLOC_ENABLE=1 $(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile \
 	--no-loadscope-reorder --durations 30
 
-.PHONY: install label-env demo jsrt lint test test-quick
+.PHONY: install label-env bids-env demo jsrt lint test test-quick
 
 install: .venv/installed
 
@@ -33,6 +33,14 @@ label-env: .venv-label/installed
 	$(LABEL_PYTHON) -m capsnet_monai.monai_label.torchvision_stand_in
 	touch $@
 
+bids-env: .venv-bids/installed
+
+# The BIDS tools stay out of .venv, where their pandas would slow every import of MONAI.
+.venv-bids/installed: requirements-bids.txt
+	test -x .venv-bids/bin/python || $(PYTHON) -m venv .venv-bids
+	.venv-bids/bin/python $(INSTALL) --requirement requirements-bids.txt
+	touch $@
+
 demo: install
 	$(BIN)/capsnet-monai whole-brain demo/icbm152_t1.nii.gz --out out/demo
 
@@ -53,9 +61,9 @@ lint: install
 	$(BIN)/lint-imports
 	$(BIN)/mypy
 
-# Lint and the second environment each keep one core busy.
+# Lint and the other environments each keep one core busy.
 test: install
-	$(MAKE) --jobs 2 lint label-env
+	$(MAKE) --jobs 2 lint label-env bids-env
 	$(PYTEST)
 
 test-quick: install

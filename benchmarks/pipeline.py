@@ -19,7 +19,6 @@ from torch.nn import functional as F
 from benchmarks.measuring import in_fresh_process, peak_mib, print_heading, print_row
 from capsnet_monai.models.weights import load_weights
 from capsnet_monai.readers.formats import RADIOGRAPHS
-from capsnet_monai.reporting.overlays import as_data_url
 from capsnet_monai.runs.engine import with_scores
 from capsnet_monai.runs.workflows import load_workflow, run_workflow
 from capsnet_monai.tasks import find_task
@@ -37,11 +36,11 @@ def time_stages(task: str, path: Path, out: Path) -> tuple[dict[str, float], flo
         for name in ("preprocessing", "postprocessing")
     )
     network = "The network", partial(with_scores, network=part("network"), inferer=part("inferer"), device="cpu")
-    overlay = "The overlay", lambda case: as_data_url(part("view").draw(case))
+    pictures = "The report's pictures", part("view").pictures
     passes = []
     for _ in range(2):
         case, seconds = {"image": path}, Counter()
-        for name, step in [*before, network, *after, overlay]:
+        for name, step in [*before, network, *after, pictures]:
             start = time.perf_counter()
             case = step(case)
             seconds[name] += time.perf_counter() - start

@@ -17,12 +17,12 @@ import nibabel
 import numpy as np
 import torch
 from corruptions import STEPS, Scan
-from monai.transforms import SaveImaged
 from PIL import Image
 
 from capsnet_monai.data import find_labelled_cases, training_split
 from capsnet_monai.errors import InputError, find_cause
 from capsnet_monai.models.weights import load_weights
+from capsnet_monai.runs.engine import without_writers
 from capsnet_monai.runs.workflows import load_workflow
 
 VALIDATION_FRACTION = {"brain": 0.15, "whole-brain": 0.15, "chest": 0.12}
@@ -36,7 +36,7 @@ class Pipeline:
         self.task, self.folder = task, folder
         part = load_workflow(task, "inference", {"weights": weights, "device": "cpu"}).parser.get_parsed_content
         self.preprocessing, self.inferer, self.network = part("preprocessing"), part("inferer"), part("network").eval()
-        self.postprocessing = [step for step in part("postprocessing").transforms if not isinstance(step, SaveImaged)]
+        self.postprocessing = without_writers(part("postprocessing").transforms)
         self.labels = part("model").labels
         load_weights(self.network, Path(part("weights")))
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from monai.transforms import Compose, SaveImaged
+from monai.transforms import Compose
 
 from capsnet_monai.errors import InputError, find_cause
 from capsnet_monai.geometry.grids import with_voxels
 from capsnet_monai.models.weights import load_weights
-from capsnet_monai.runs.engine import with_scores
+from capsnet_monai.runs.engine import with_scores, without_writers
 from capsnet_monai.runs.setting_types import misfits
 from capsnet_monai.runs.workflows import load_workflow, mark_as_set, require_id
 from capsnet_monai.tasks import find_task
@@ -84,7 +84,7 @@ class Segmenter:
         except RuntimeError as error:  # the parser's wrapper
             raise find_cause(error) from None
         load_weights(self.network, as_path(parser.get_parsed_content("weights")))
-        self.postprocessing = Compose([step for step in postprocessing.transforms if not isinstance(step, SaveImaged)])
+        self.postprocessing = Compose(without_writers(postprocessing.transforms))
 
     def __call__(self, image: Any, affine: Any = None, pixel_mm: float | None = None) -> Segmentation:
         """Segment one image, or raise an :class:`InputError` that says why it cannot be done.

@@ -41,6 +41,7 @@ class Task:
         port: of its MONAI Label server. A server has one list of labels, so each task needs its own.
         model: its subclass of ``ModelDescription``.
         view: its subclass of ``View``, for the table and the report.
+        editing: its subclass of ``Editing``, for masks that the user has corrected.
         summary: of its command, for ``--help``.
         inputs_help: what the command takes, for ``--help``.
         formats: the files that it reads, and the mask that it writes.
@@ -62,6 +63,7 @@ class Task:
     port: int
     model: Deferred
     view: Deferred
+    editing: Deferred
 
     summary: str
     inputs_help: str
@@ -91,6 +93,7 @@ BRAIN = Task(
     port=8000,
     model=Deferred("capsnet_monai.models:BrainModel"),
     view=Deferred("capsnet_monai.reporting.views:BrainView"),
+    editing=Deferred("capsnet_monai.outputs.editing:VolumeEditing"),
     summary="Segment the third ventricle, thalami and hippocampi of T1 scans.",
     inputs_help="NIfTI, MGZ, NRRD or MetaImage files, DICOM series, or folders of them, also BIDS or FreeSurfer's",
     switches=(
@@ -131,6 +134,7 @@ CHEST = Task(
     port=8001,
     model=Deferred("capsnet_monai.models:ChestModel"),
     view=Deferred("capsnet_monai.reporting.views:ChestView"),
+    editing=Deferred("capsnet_monai.outputs.editing:AreaEditing"),
     summary="Segment the lungs and the heart of frontal chest radiographs.",
     inputs_help="PNG, JPEG, TIFF, BMP, DICOM, 2D NIfTI or JSRT .IMG files, or folders of them",
     formats=RADIOGRAPHS,

@@ -14,6 +14,7 @@ EXAMPLES = [code for page in PAGES for code in re.findall(r"```python\n(.*?)```"
 # The pages on MONAI Label and on exporting have tests of their own.
 LAST_OUTPUTS = {
     "README.md": "out/bundle/icbm152_t1_seg.nii.gz",
+    "docs/cohorts.md": "results/study/report.html",
     "docs/inputs.md": "results/icbm152_t1_seg.nii.gz",
     "docs/processes.md": "results/shared/report.html",
     "docs/segmenting.md": "results/bundle/icbm152_t1_seg.nii.gz",

@@ -8,6 +8,7 @@ from PIL import Image
 
 from capsnet_monai.errors import InputError
 from capsnet_monai.segmenter import Segmenter
+from tests.label.replies import OF_THE_TABLE_ONLY
 from tests.phantoms import command, phantom, read_rows, reordered, save, voxels
 from tests.radiographs import pixels, radiograph, save_picture
 
@@ -36,7 +37,7 @@ def by_command(task, path, weights):
 
 def assert_same_row(result, row):
     found = {"status": result.status, "message": result.message, **result.measurements}
-    expected = {key: value for key, value in row.items() if key not in ("input", "version", "weights_sha256")}
+    expected = {key: value for key, value in row.items() if key not in OF_THE_TABLE_ONLY}
     assert {key: "" if value is None else str(value) for key, value in found.items()} == expected
 
 

@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from capsnet_monai import tasks
+from capsnet_monai.errors import InputError
+from capsnet_monai.utils.shards import parse_shard
 
 PRESETS = list(dict.fromkeys(preset for task in tasks.TASKS.values() for preset in task.label_presets))
 FOLDS = sorted({fold for task in tasks.TASKS.values() for fold in task.folds})
@@ -64,3 +66,10 @@ def count(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"expected a whole number of at least 1, got {text!r}")
     return int(text)
+
+
+def shard(text: str) -> str:
+    try:
+        return "{}/{}".format(*parse_shard(text))
+    except InputError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None

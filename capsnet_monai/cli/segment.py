@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from capsnet_monai.cli.flags import add_command, add_network_flags
+from capsnet_monai.cli.flags import add_command, add_network_flags, shard
 from capsnet_monai.tasks import TASKS
 
 
@@ -16,6 +16,16 @@ def add_to(commands: Any) -> None:
             "--dicom-seg",
             action="store_true",
             help="for DICOM input, also write a DICOM Segmentation (needs highdicom)",
+        )
+        command.add_argument("--bids", action="store_true", help="write the masks as a BIDS derivative")
+        command.add_argument(
+            "--participant-label", metavar="ID", nargs="+", action="extend", help="only these subjects, such as 01 02"
+        )
+        command.add_argument(
+            "--shard",
+            metavar="K/N",
+            type=shard,
+            help="as job K of N, with K from 1, take a share of the inputs and leave the table to the command collect",
         )
         for switch in task.switches:
             command.add_argument(switch.flag, action="store_true", default=switch.default, help=switch.help)

@@ -12,6 +12,7 @@ from capsnet_monai.data.inputs import scans_among
 from capsnet_monai.data.jsrt import find_jsrt_pairs
 from capsnet_monai.data.layouts import FREESURFER_TEMPLATES
 from capsnet_monai.data.naming import as_cases, name_below
+from capsnet_monai.data.participants import ADNI_SUBJECT, BIDS_SUBJECT
 from capsnet_monai.data.sources import Source, source_at, sources_among
 from capsnet_monai.errors import InputError
 from capsnet_monai.readers.formats import NRRD_ENDINGS, has_ending, is_unmarked, without_extension
@@ -21,8 +22,6 @@ from capsnet_monai.utils.folders import files_under
 
 Case = dict[str, str]
 
-BIDS_SUBJECT = re.compile(r"(?<![A-Za-z0-9])sub-[A-Za-z0-9]+")
-ADNI_SUBJECT = re.compile(r"(?<!\d)\d{3}_S_\d{4,5}(?!\d)")
 # What 3D Slicer and this program add to the name of the image.
 LABEL_MARK = re.compile(r"(?<=.)(\.seg|-label|_seg)$", re.IGNORECASE)
 SECTIONS = {

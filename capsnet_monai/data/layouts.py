@@ -55,6 +55,11 @@ def brain_files_under(folder: Path) -> list[Path]:
     return sorted(found)
 
 
+def freesurfer_subject(image: Path) -> Path | None:
+    """The subject's folder, if the image lies in a FreeSurfer subject's mri/."""
+    return next((mri.parent for mri in image.parents[:2] if mri.name == "mri" and _is_freesurfer(mri)), None)
+
+
 def _is_missing_folder(path: Path) -> bool:
     return (path.name == "anat" or path.name.startswith("ses-")) and is_unmarked(path) and not os.path.exists(path)
 

@@ -10,8 +10,17 @@ from typing import Any
 from capsnet_monai.data.sources import Source
 from capsnet_monai.readers.dicom.headers import is_dicom
 from capsnet_monai.readers.formats import SEGMENTATIONS, Formats
+from capsnet_monai.utils.checksums import checksum
+
+# The hidden folder in which an output folder remembers its cases.
+MEMORY = ".capsnet_monai"
 
 logger = logging.getLogger(__name__)
+
+
+def record_path(output_dir: Path, mask: str) -> Path:
+    """Where the record of that mask lies, if a run has finished it."""
+    return output_dir / MEMORY / f"{checksum(mask)[:32]}.json"
 
 
 def name_below(folder: Path, source: Source) -> Path:
@@ -50,7 +59,9 @@ def _claim(name: str, output_dir: Path, outputs: Sequence[Formats], taken: set[s
     while True:
         masks = {output_dir / (candidate + formats.mask_ending): formats for formats in outputs}
         places = {os.path.realpath(mask).casefold() for mask in masks}
-        if foreign := next((mask for mask, formats in masks.items() if formats.is_foreign_image(mask)), None):
+        foreign = next((mask for mask, formats in masks.items() if formats.is_foreign_image(mask)), None)
+        # An editor may have dropped the stamp from a mask of ours.
+        if foreign and not os.path.exists(record_path(output_dir, foreign.relative_to(output_dir).as_posix())):
             logger.warning("%s is not a mask of this program and is kept; ours gets a number", foreign)
         elif taken.isdisjoint(places):
             taken.update(places)

@@ -32,14 +32,14 @@ def shared_subjects(first: Sequence[Case], second: Sequence[Case], task: str) ->
 
 
 def _marks(case: Case) -> set[Hashable]:
-    marks: set[Hashable] = {("subject", _plain(case["subject"]))}
+    marks: set[Hashable] = {("subject", plain_subject(case["subject"]))}
     if "image" in case:
         image = Path(case["image"])
         marks.add(("path", unicodedata.normalize("NFC", os.path.join(os.path.realpath(image.parent), image.name))))
     return marks
 
 
-def _plain(subject: str) -> str:
+def plain_subject(subject: str) -> str:
     """A spreadsheet may drop the zeros before a number, add .0 after it, or begin with a byte-order mark."""
     words = " ".join(unicodedata.normalize("NFKC", subject).replace("\ufeff", "").casefold().split())
     return re.sub(r"^0*(\d+)(\.0)?$", r"\1", words.removeprefix("sub-"))

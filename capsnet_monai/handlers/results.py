@@ -1,6 +1,7 @@
 """Collect the cases' results, and write them when the run ends."""
 
 import logging
+import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -8,15 +9,12 @@ from typing import Any
 
 from ignite.engine import Engine, Events
 
-from capsnet_monai import __version__
 from capsnet_monai.models import ModelDescription
+from capsnet_monai.outputs.summary import write_summary
 from capsnet_monai.reporting.colours import write_colour_tables
-from capsnet_monai.reporting.page import write_report
-from capsnet_monai.reporting.tables import write_table
 from capsnet_monai.reporting.views import View
 from capsnet_monai.runs.records import Records
 from capsnet_monai.utils import processes
-from capsnet_monai.utils.checksums import sha256
 from capsnet_monai.utils.console import progress
 from capsnet_monai.utils.files import as_path
 
@@ -39,7 +37,7 @@ class ColourTableWriter:
 
 
 class ResultsWriter:
-    """Show progress, log each failure and warning, and write measurements.csv and report.html."""
+    """Show progress, log each failure and warning, and write the table and the report. A shard leaves those out."""
 
     def __init__(self, records: Records, view: View, weights: str | Path) -> None:
         self.records, self.output_dir, self.view, self.weights = records, records.output_dir, view, as_path(weights)
@@ -52,14 +50,14 @@ class ResultsWriter:
     def _start(self, engine: Engine) -> None:
         self.output_dir.mkdir(parents=True, exist_ok=True)
         TemporaryFile(dir=self.output_dir).close()  # a folder that cannot be written to stops the run at once
-        self.provenance = {"version": __version__, "weights_sha256": sha256(self.weights)}
+        self.records.describe(self.weights, self.view, getattr(engine, "steps", ()))
         self.rows: list[dict[str, Any]] = []
         self.kept = 0
         self.bar = progress(None, "Segmenting", total=engine.state.epoch_length, unit="scan")
 
     def _record(self, case: Any) -> None:
-        row = {"input": case["input"], "name": case["found"]["name"], **case["result"], **self.provenance}
-        self.kept += case.get("kept", False)
+        row = self.records.row(case["found"], case["result"])
+        self.kept += case.get("kept", False) and row["status"] != "failed"
         if row["status"] == "failed":
             logger.error(row["message"], extra={"prefix": "failed"})
         if row["status"] == "warning":
@@ -72,10 +70,10 @@ class ResultsWriter:
         self.rows, self.kept = processes.gather(self.rows), sum(processes.gather([self.kept]))
         if not processes.is_first():
             return
-        columns = ["input", "status", "message", *self.view.columns, *self.provenance, *self.view.last_columns]
-        write_table(self.output_dir / "measurements.csv", columns, self.rows)
-        report = self.output_dir / "report.html"
-        write_report(report, self.rows, self.view, self.records.overlay)
-        done = sum(row["status"] != "failed" for row in self.rows)
-        earlier = f" ({self.kept} kept from an earlier run)" if self.kept else ""
-        logger.info("Segmented %d of %d%s. Report: %s", done, len(self.rows), earlier, report)
+        if self.records.part and self.records.part.is_shard:
+            advice = f"For the table and the report, run: capsnet-monai collect {shlex.quote(str(self.output_dir))}"
+        else:
+            advice = f"Report: {write_summary(self.records.results, self.rows, self.view)}"
+        done, edited = sum(row["status"] != "failed" for row in self.rows), sum(row["edited"] for row in self.rows)
+        earlier = f" ({self.kept} kept from an earlier run{f', {edited} corrected' * bool(edited)})" * bool(self.kept)
+        logger.info("Segmented %d of %d%s. %s", done, len(self.rows), earlier, advice)

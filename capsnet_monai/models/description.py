@@ -100,6 +100,11 @@ class ModelDescription(ABC):
         write_text(path, json.dumps(self.to_dict(), indent=2) + "\n")
 
     @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> Self:
+        """From the content of a model.json, without its quality limits."""
+        return cls(**{key: {**cls.defaults, **stored}[key] for key in cls.keys})
+
+    @classmethod
     def read(cls, path: Path) -> Self:
         stored = read_json(path)
         try:
@@ -110,7 +115,7 @@ class ModelDescription(ABC):
                 )
             if stored["task"] != cls.task:
                 raise InputError(f"it is for the task {stored['task']!r}, not {cls.task!r}")
-            model = cls(**{key: {**cls.defaults, **stored}[key] for key in cls.keys})
+            model = cls.from_stored(stored)
             # Apart from the others, since a subclass's constructor need not take them.
             model.set_quality(**{key: stored[key] for key in cls.quality_keys if key in stored})
             return model

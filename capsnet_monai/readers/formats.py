@@ -72,7 +72,8 @@ RADIOGRAPHS = Formats(
     _png_software,
 )
 SEGMENTATIONS = Formats("DICOM", DICOM_ENDINGS, "_seg.dcm", _dicom_description)
-MASK_ENDINGS = (VOLUMES.mask_ending, RADIOGRAPHS.mask_ending, SEGMENTATIONS.mask_ending)
+BIDS_MASKS = Formats("NIfTI", NIFTI_ENDINGS, "_dseg.nii.gz", _nifti_description)
+MASK_ENDINGS = (VOLUMES.mask_ending, RADIOGRAPHS.mask_ending, SEGMENTATIONS.mask_ending, BIDS_MASKS.mask_ending)
 
 
 def has_ending(path: Path, endings: tuple[str, ...]) -> bool:

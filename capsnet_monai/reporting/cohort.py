@@ -15,12 +15,16 @@ MIN_RELATIVE_DEVIATION = 0.02  # or among near copies, the least difference woul
 
 @dataclass(frozen=True)
 class Measure:
-    """A column of measurements.csv, and the structure or quantity whose ``name`` it is shown under."""
+    """A column of measurements.csv, and the structure or quantity whose ``name`` it is shown under.
+
+    Among many columns, the report shows one ``group`` at a time.
+    """
 
     column: str
     name: str
     unit: str = ""
     decimals: int = 0
+    group: str = ""
 
     def text(self, value: float) -> str:
         return f"{value:,.{self.decimals}f}"

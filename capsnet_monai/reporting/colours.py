@@ -26,13 +26,19 @@ def colour_of(value: int) -> Colour:
     return red, green, blue
 
 
-def write_colour_tables(folder: Path, labels: Mapping[str, int], file_values: Mapping[str, int]) -> None:
-    """Write labels.ctbl for 3D Slicer, whose last column is opacity, and labels_lut.txt for freeview: transparency."""
+def colour_entries(labels: Mapping[str, int], file_values: Mapping[str, int]) -> dict[int, tuple[str, Colour]]:
+    """The name and colour of each value in the masks."""
     entries: dict[int, tuple[str, Colour]] = {}
     for name, label in labels.items():  # where FreeSurfer's values merge structures, the first stands for them all
         value = file_values[name]
         is_merged = name in ATLAS and ATLAS[name].lobe and list(file_values.values()).count(value) > 1
         entries.setdefault(value, (f"{ATLAS[name].side}_cerebral_cortex" if is_merged else name, colour_of(label)))
+    return entries
+
+
+def write_colour_tables(folder: Path, labels: Mapping[str, int], file_values: Mapping[str, int]) -> None:
+    """Write labels.ctbl for 3D Slicer, whose last column is opacity, and labels_lut.txt for freeview: transparency."""
+    entries = colour_entries(labels, file_values)
     for file_name, last_column in (("labels.ctbl", 255), ("labels_lut.txt", 0)):
         rows = sorted((value, name, *colour, last_column) for value, (name, colour) in entries.items())
         lines = [f"# Color table file {file_name}", "0 background 0 0 0 0", *(" ".join(map(str, row)) for row in rows)]

@@ -2,6 +2,7 @@
 
 import base64
 import io
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -19,7 +20,7 @@ def draw_overlay(
         grey, labels: uint8, as (rows, columns).
         sides: the letters for the left and the right edge.
     """
-    size = (min(max(1, round(height * grey.shape[1] / grey.shape[0])), 4 * height), height)
+    size = width_at(height, grey), height
     pixels = np.array(Image.fromarray(grey).resize(size, Image.Resampling.BICUBIC).convert("RGB"), dtype=float)
     resized = np.array(Image.fromarray(labels).resize(size, Image.Resampling.NEAREST))
     for value in np.unique(resized[resized > 0]):
@@ -33,7 +34,17 @@ def draw_overlay(
     return picture
 
 
+def width_at(height: int, rows: np.ndarray) -> int:
+    """The width that keeps the proportions, unless they are extreme."""
+    return min(max(1, round(height * rows.shape[1] / rows.shape[0])), 4 * height)
+
+
 def as_data_url(picture: Image.Image) -> str:
-    encoded = io.BytesIO()
-    picture.save(encoded, "JPEG", quality=85, subsampling=0)
-    return "data:image/jpeg;base64," + base64.b64encode(encoded.getvalue()).decode()
+    return encoded(picture, "jpeg", quality=85, subsampling=0)
+
+
+def encoded(picture: Image.Image, kind: str, **options: Any) -> str:
+    """As a data URL of that format."""
+    content = io.BytesIO()
+    picture.save(content, kind, **options)
+    return f"data:image/{kind};base64,{base64.b64encode(content.getvalue()).decode()}"

@@ -9,13 +9,26 @@ import numpy as np
 from PIL import Image
 
 from capsnet_monai.models import BrainModel, ChestModel, WholeBrainModel
+from capsnet_monai.models.atlas import ATLAS
+from capsnet_monai.reporting.closeups import Closeup, Planes, Slicer
 from capsnet_monai.reporting.cohort import Measure
-from capsnet_monai.reporting.overlays import draw_overlay
+from capsnet_monai.reporting.overlays import draw_overlay, width_at
+from capsnet_monai.reporting.panels import Picture, draw_panel, windowed
 from capsnet_monai.reporting.slices import HEIGHT, draw_slices
 from capsnet_monai.transforms.brain.measuring import volume_columns
 from capsnet_monai.transforms.chest.measuring import RATIO, area_columns
+from capsnet_monai.transforms.quality import in_words
 from capsnet_monai.transforms.whole_brain.judging import EXPECTED_DICE
 from capsnet_monai.transforms.whole_brain.measuring import INTRACRANIAL
+
+UNITS = {"mm³": "mm^3", "mm²": "mm^2", "px": "pixels"}
+BRAIN_FINDER = "The volume of the brain finder's mask: the brain with its ventricles and the fluid around it."
+ALL_ROUND: Planes = {"axial": (0.2, 0.5, 0.8), "coronal": (0.5,)}
+# The hippocampus is long and thin, so its length shows in sagittal slices, and its head, body and tail in coronal ones.
+ALONG_HIPPOCAMPUS: Planes = {"sagittal": (0.4, 0.7), "coronal": (0.8, 0.45, 0.15)}
+MOST_CLOSEUPS = 12
+# In pixels: a radiograph's height in the page, which is enough to enlarge it.
+RADIOGRAPH_PIXELS = 768
 
 
 class View(ABC):
@@ -27,6 +40,14 @@ class View(ABC):
     measures: list[Measure]
     # They follow the version and the weights' checksum.
     last_columns: Sequence[str] = ()
+    model: Any = None
+    # The macro of the template methods.md that describes the task.
+    method = ""
+
+    def __init_subclass__(cls) -> None:
+        """A subclass that draws in its own way gets its own picture, and not its parent's panels."""
+        if "draw" in vars(cls) and "pictures" not in vars(cls):
+            cls.pictures = View.pictures  # type: ignore[method-assign]
 
     @property
     def listed(self) -> list[Measure]:
@@ -34,7 +55,20 @@ class View(ABC):
         return self.measures
 
     @abstractmethod
-    def draw(self, case: Mapping[str, Any]) -> Image.Image: ...
+    def draw(self, case: Mapping[str, Any]) -> Image.Image:
+        """One picture of the mask on its image. The report shows it if there are no ``pictures``."""
+
+    def pictures(self, case: Mapping[str, Any]) -> list[Picture]:
+        """Those of the report, whose overlays can be hidden. A corrected case also has the voxels that ``changed``."""
+        return []
+
+    def meanings(self) -> dict[str, tuple[str, str]]:
+        """The description and the unit of each of its columns."""
+        kinds = {"mm³": "The volume of the ", "mm²": "The area of the ", "px": "The area in pixels of the "}
+        return {
+            measure.column: (f"{kinds.get(measure.unit, 'The ')}{in_words(measure.name)}.", UNITS.get(measure.unit, ""))
+            for measure in self.measures
+        }
 
     def figures(self, row: Mapping[str, Any]) -> dict[Measure, float]:
         """The measurements that the report shows of a row: for each name, the first that is known."""
@@ -45,36 +79,81 @@ class View(ABC):
         return {measure: row[measure.column] for measure in known.values()}
 
 
-class BrainView(View):
+class VolumeView(View):
+    """It draws an ``overview``, and the ``closeups`` whose structures were found."""
+
+    overlay_height = HEIGHT
+    overview: Closeup
+    closeups: list[Closeup]
+
+    def sliced(self, case: Mapping[str, Any]) -> list[Picture]:
+        """Each subclass names this as its ``pictures``, since it has a ``draw`` of its own."""
+        slicer = Slicer(case["image"], case["pred"])
+        changes = slicer.draw_changes(case["changed"], self.overview.labels) if "changed" in case else []
+        closeups = [picture for closeup in self.closeups for picture in slicer.draw(closeup)]
+        return [*changes, *(slicer.draw(self.overview) or slicer.draw_scan(self.overview)), *closeups]
+
+
+class BrainView(VolumeView):
     title = "Brain segmentation report"
     overlay_description = "Axial, coronal and sagittal slices with the structures outlined"
-    overlay_height = HEIGHT
+    method = "brain"
 
     def __init__(self, model: BrainModel) -> None:
-        self.labels, self.columns = model.labels, volume_columns(model)
+        self.model, self.labels, self.columns = model, model.labels, volume_columns(model)
         self.measures = [Measure(column, column.removesuffix("_mm3"), "mm³") for column in self.columns]
+        values = list(self.labels.values())
+        self.overview = Closeup(
+            "All structures", values, {"axial": (0.6,), "coronal": (0.5,), "sagittal": (0.25, 0.75)}
+        )
+        is_hippocampus = {name: "hippocamp" in name.lower() for name in self.labels}
+        self.closeups = [
+            Closeup(_title(name), [self.labels[name]], ALONG_HIPPOCAMPUS if is_hippocampus[name] else ALL_ROUND, values)
+            for name in sorted(self.labels, key=lambda name: not is_hippocampus[name])[:MOST_CLOSEUPS]
+        ]
 
     def draw(self, case: Mapping[str, Any]) -> Image.Image:
         return draw_slices(case["image"], case["pred"])
 
+    def pictures(self, case: Mapping[str, Any]) -> list[Picture]:
+        return self.sliced(case)
 
-class WholeBrainView(View):
+    def meanings(self) -> dict[str, tuple[str, str]]:
+        return super().meanings() | {"brain_mm3": (BRAIN_FINDER, UNITS["mm³"])}
+
+
+class WholeBrainView(VolumeView):
     title = "Whole-brain segmentation report"
     overlay_description = "Axial, coronal and sagittal slices with each structure in its colour"
-    overlay_height = HEIGHT
+    method = "whole_brain"
     last_columns = (EXPECTED_DICE, INTRACRANIAL)
     # Among all the structures, nearly every case would have an outlier.
     headlines = ("brain_tissue", "cortex", "white_matter", "ventricles", "left_hippocampus", "right_hippocampus")
 
     def __init__(self, model: WholeBrainModel) -> None:
         names = [*model.labels, *model.sums]
-        self.labels, self.columns = model.labels, [f"{name}_mm3" for name in names]
+        self.model, self.labels, self.columns = model, model.labels, [f"{name}_mm3" for name in names]
         leading = [name for name in self.headlines if name in names] if model.covers_brain else names[:6]
         in_order = dict.fromkeys(["intracranial", *leading, *model.sums, *model.labels])
         self.measures = [Measure(EXPECTED_DICE, "expected_Dice", decimals=2)]
-        self.measures += [Measure(f"{name}_mm3", name, "mm³") for name in in_order]
+        self.measures += [Measure(f"{name}_mm3", name, "mm³", group=self._group(name)) for name in in_order]
         self.listed_count = 2 + len(leading)
         self.focus = model.values_of("hippocampus", "thalamus", "putamen")
+        planes = {"axial": (0.3, 0.55, 0.85), "coronal": (0.45, 0.8), "sagittal": (0.3,)}
+        self.overview = Closeup("Whole brain", list(self.labels.values()), planes, outline=False)
+        beside = model.values_of("amygdala", "inferior_lateral_ventricle")
+        deep = model.values_of("thalamus", "caudate", "putamen", "pallidum", "accumbens")
+        lower = model.values_of("brain_stem", "cerebellar_cortex", "cerebellar_white_matter")
+        self.closeups = [
+            *(
+                Closeup(_title(name), [self.labels[name]], ALONG_HIPPOCAMPUS, beside)
+                for name in ("left_hippocampus", "right_hippocampus")
+                if name in self.labels
+            ),
+            Closeup("Thalami and basal ganglia", deep, {"axial": (0.25, 0.6), "coronal": (0.75, 0.25)}),
+            Closeup("Ventricles", model.values_of("ventricle"), {"axial": (0.45, 0.75), "coronal": (0.6,)}),
+            Closeup("Brain stem and cerebellum", lower, {"sagittal": (0.5,), "axial": (0.5,)}),
+        ]
 
     @property
     def listed(self) -> list[Measure]:
@@ -84,6 +163,27 @@ class WholeBrainView(View):
         # So many outlines would hide the scan.
         return draw_slices(case["image"], case["pred"], outline=False, focus=self.focus)
 
+    def pictures(self, case: Mapping[str, Any]) -> list[Picture]:
+        return self.sliced(case)
+
+    def meanings(self) -> dict[str, tuple[str, str]]:
+        sums = {
+            f"{part}_mm3": (f"The volume of the {in_words(part)}: the sum of {', '.join(names)}.", UNITS["mm³"])
+            for part, names in self.model.sums.items()
+        }
+        dice = "The mean Dice of the network's mask, from 0 to 1, as estimated from the case alone."
+        inside = f"{BRAIN_FINDER} It is empty for a stripped brain."
+        return super().meanings() | sums | {EXPECTED_DICE: (dice, ""), INTRACRANIAL: (inside, UNITS["mm³"])}
+
+    def _group(self, name: str) -> str:
+        if name not in ATLAS:
+            return "other structures" if name in self.labels else "lobes and other sums"
+        structure = ATLAS[name]
+        if structure.part.startswith(("cerebellar", "vermis", "brain_stem")):
+            return "cerebellum and brain stem"
+        others = "deep grey matter" if structure.tissue == "grey_matter" else "ventricles and white matter"
+        return f"{structure.lobe} cortex" if structure.lobe else others
+
 
 class ChestView(View):
     """It draws on the case's ``radiograph``, a copy of the image as it was loaded."""
@@ -91,15 +191,36 @@ class ChestView(View):
     title = "Chest segmentation report"
     overlay_description = "The radiograph with the structures outlined"
     overlay_height = 384
+    method = "chest"
 
     def __init__(self, model: ChestModel) -> None:
-        self.labels, self.columns = model.labels, [RATIO, *area_columns(model)]
+        self.model, self.labels, self.columns = model, model.labels, [RATIO, *area_columns(model)]
         self.measures = [Measure(RATIO, RATIO, decimals=3)]
         for ending, unit in (("mm2", "mm²"), ("px", "px")):
             self.measures += [Measure(f"{name}_{ending}", name, unit) for name in model.labels]
 
     def draw(self, case: Mapping[str, Any]) -> Image.Image:
-        step = 1 + min(case["pred"].shape) // 1024
-        pixels, mask = (image.numpy()[::step, ::step].T for image in (case["radiograph"][0], case["pred"]))
-        grey = np.interp(pixels, np.percentile(pixels, [1, 99]), [0, 235]).astype(np.uint8)
-        return draw_overlay(grey, mask, "RL", self.overlay_height, opacity=0.1)
+        return draw_overlay(*_radiograph_and_mask(case), "RL", self.overlay_height, opacity=0.1)
+
+    def pictures(self, case: Mapping[str, Any]) -> list[Picture]:
+        pixels, mask = _radiograph_and_mask(case)
+        grey = Image.fromarray(pixels)
+        grey.thumbnail((RADIOGRAPH_PIXELS, RADIOGRAPH_PIXELS), Image.Resampling.BILINEAR)
+        # An outline is one pixel wide, and must not fade when the page shrinks it.
+        height = self.overlay_height * 7 // 6
+        labels = np.asarray(Image.fromarray(mask).resize((width_at(height, mask), height), Image.Resampling.NEAREST))
+        return [{"title": "", "panels": [draw_panel(np.asarray(grey), labels, "", "RL", self.overlay_height, 0.1)]}]
+
+    def meanings(self) -> dict[str, tuple[str, str]]:
+        return super().meanings() | {RATIO: ("The heart's width over that of both lungs together.", "")}
+
+
+def _radiograph_and_mask(case: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray]:
+    pixels = case["radiograph"].numpy()[0]
+    step = 1 + min(pixels.shape) // (2 * RADIOGRAPH_PIXELS)
+    pixels, mask = (image.reshape(pixels.shape)[::step, ::step].T for image in (pixels, case["pred"].numpy()))
+    return windowed(pixels, np.percentile(pixels[::2, ::2], [1, 99])), mask.astype(np.uint8)
+
+
+def _title(name: str) -> str:
+    return name[0].upper() + in_words(name[1:])

@@ -6,14 +6,15 @@ from typing import Any
 from monai.data import Dataset
 
 from capsnet_monai.errors import case_failure
-from capsnet_monai.runs.records import Records, stamps
+from capsnet_monai.outputs.records import stamps
+from capsnet_monai.runs.records import Records
 
 
 class TolerantDataset(Dataset):
     """Each case keeps its image's path as ``input``, and its entry of ``data`` as ``found``.
 
     Two kinds have a ``result`` in place of an ``image``: one that cannot be loaded, and one that an earlier run has
-    finished, which is marked ``kept``.
+    finished or the user has corrected, which is marked ``kept``.
     """
 
     def __init__(self, data: Sequence[dict[str, Any]], transform: Callable, records: Records) -> None:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from ignite.engine import Events
 from monai.data import DataLoader
 from monai.engines import Evaluator
 from monai.inferers import Inferer
+from monai.transforms import Compose, SaveImaged
 from torch import nn
 
 from capsnet_monai.errors import InputError, case_failure
@@ -27,6 +29,10 @@ def with_scores(
     """A preprocessed case with the network's scores as ``pred``."""
     with torch.no_grad():
         return {**case, "pred": inferer(case["image"][None].to(device), network.eval())[0].cpu()}
+
+
+def without_writers(steps: Sequence[Any]) -> list[Any]:
+    return [step for step in steps if not isinstance(step, SaveImaged)]
 
 
 class _ScoredCases:
@@ -49,7 +55,7 @@ class CaseEvaluator(Evaluator):
 
     Args:
         val_data_loader: yields lists of one case of a :class:`TolerantDataset`.
-        records: where each finished case is noted, with the overlay that ``view`` draws.
+        records: where each finished case is noted, with the pictures that ``view`` draws.
     """
 
     def __init__(
@@ -68,15 +74,20 @@ class CaseEvaluator(Evaluator):
         self.network, self.inferer, self.postprocessing = network, inferer, postprocessing
         self.records, self.view = records, view
         self.failures = 0
+        self.add_event_handler(Events.STARTED, self._open)  # after the handlers, which refuse unusable weights
+
+    @property
+    def steps(self) -> list[Any]:
+        """The transforms and the inferer, in the order in which a case passes them."""
+        return [*_steps_of(getattr(self.dataset, "transform", None)), self.inferer, *_steps_of(self.postprocessing)]
 
     def run(self, global_epoch: int = 1) -> None:  # type: ignore[override]
-        cases = self.dataset.data  # type: ignore[attr-defined]
-        if not cases:
+        self.cases = self.dataset.data  # type: ignore[attr-defined]
+        if not self.cases and not (self.records.part and self.records.part.whole):  # a shard may be empty
             raise InputError("no input: set dataset_dir")
         processes.require_joined("distributed_inference.json")
         self.failures, self.state.device = 0, with_index(self.state.device or "cpu")
-        with processes.all_waiting():
-            self.records.remove_leftovers(cases)
+        self.records.require_fit()
         if self.state.epoch_length:
             super().run(global_epoch)
         else:  # a process without a case still meets the others in the handlers
@@ -90,6 +101,13 @@ class CaseEvaluator(Evaluator):
         if self.failures:
             sys.exit(1)
 
+    def _open(self) -> None:
+        with processes.all_waiting():
+            if not self.records.setup:
+                self.records.describe(None, self.view, self.steps)
+            self.records.open(self.cases)
+            self.records.remove_leftovers(self.cases)
+
     def _score(self, case: dict[str, Any]) -> dict[str, Any]:
         try:
             return with_scores(case, self.network, self.inferer, self.state.device) if "image" in case else case
@@ -99,22 +117,35 @@ class CaseEvaluator(Evaluator):
     def _iteration(self, engine: Any, batchdata: Any) -> dict[str, Any]:
         case = batchdata
         if not case.get("kept"):
+            corrected = self.records.corrected_result(case["found"])
             try:
-                case = self._finish(case)
+                case = self._finish_unwritten(case, corrected) if corrected else self._finish(case)
             except Exception as error:
                 case = _failed(case, error)
+                self.records.note_failure(case["found"], case["result"]["message"])
         self.failures += case["result"]["status"] == "failed"
         return dict(case)
 
     def _finish(self, case: dict[str, Any]) -> dict[str, Any]:
         with self.records.renewing(case["found"]) as outputs:
             if "image" in case:
-                case = self.postprocessing(case)
+                case = self.postprocessing({**case, "announce": partial(self.records.announce, case["found"])})
                 outputs += map(Path, case.get("outputs", []))
             if case["result"]["status"] == "failed":
                 raise InputError(case["result"]["message"])
-            self.records.write(case, outputs, as_data_url(self.view.draw(case)))
+            pictures = self.view.pictures(case)
+            self.records.write(case, outputs, "" if pictures else as_data_url(self.view.draw(case)), pictures)
         return case
+
+    def _finish_unwritten(self, case: dict[str, Any], corrected: dict[str, Any]) -> dict[str, Any]:
+        """A corrected mask stays and gives the result. An evaluation still scores the network's own."""
+        if "image" in case:
+            case = Compose(without_writers(_steps_of(self.postprocessing)))(case)
+        return {**case, "result": corrected}
+
+
+def _steps_of(transform: Any) -> Sequence[Any]:
+    return transform.flatten().transforms if isinstance(transform, Compose) else [transform] * (transform is not None)
 
 
 def _failed(case: dict[str, Any], error: Exception) -> dict[str, Any]:

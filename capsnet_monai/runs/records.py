@@ -1,38 +1,97 @@
-"""What an output folder remembers of each case, so that a rerun does only what is missing or stale."""
+"""A run's dealings with its output folder, so that it does only what is missing or stale, and disturbs no other."""
 
-import json
 import os
-from collections.abc import Iterable, Mapping
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from capsnet_monai.errors import InputError
-from capsnet_monai.runs.outputs import output_name, renewing_outputs
+from capsnet_monai.data.naming import MEMORY
+from capsnet_monai.data.participants import Participants
+from capsnet_monai.data.parts import Part
+from capsnet_monai.errors import InputError, case_failure
+from capsnet_monai.outputs.bids import bids_name, require_one_layout, write_dataset, write_sidecars
+from capsnet_monai.outputs.claims import Claim
+from capsnet_monai.outputs.folder import CORRECTION, UNRECORDED, OutputFolder
+from capsnet_monai.outputs.label_maps import packed
+from capsnet_monai.outputs.names import assign_names
+from capsnet_monai.outputs.records import InputFiles, size_of, stamps, write_record
+from capsnet_monai.outputs.renaming import follow_renamed_scans
+from capsnet_monai.outputs.renewing import output_name, renewing_outputs
+from capsnet_monai.outputs.reviews import Reviews
+from capsnet_monai.outputs.rows import Row, Rows
+from capsnet_monai.outputs.setups import Setup
+from capsnet_monai.outputs.takeover import take_over
+from capsnet_monai.readers.formats import BIDS_MASKS
+from capsnet_monai.reporting.panels import Picture, flattened
+from capsnet_monai.reporting.views import View
 from capsnet_monai.tasks import find_task
-from capsnet_monai.utils.checksums import checksum, sha256
-from capsnet_monai.utils.files import as_path, read_json, remove_leftovers, write_text
+from capsnet_monai.utils.checksums import sha256
+from capsnet_monai.utils.files import as_path, remove_leftovers
 
 Case = Mapping[str, Any]
 
-FIELDS = {"fingerprint": str, "source": str, "outputs": dict, "result": dict, "overlay": str}
-
 
 class Records:
-    """A file for each finished case: what it was made from, its outputs' checksums, its result and its overlay.
-
-    A record is written after the outputs, so a case that was cut short has none that fits.
+    """A record is written after its case's outputs, so a case that was cut short has none that fits.
 
     Args:
         fingerprint: of the run's weights and settings.
-        keep_finished: if false, every case counts as stale.
+        keep_finished: if false, every case counts as stale. A corrected mask stays all the same.
+        bids: whether the folder is a BIDS derivative.
+        settings: the ids to note with each mask, beside the arguments of the pipeline's steps.
+        part: of which the run's cases are the ``cases``.
     """
 
-    def __init__(self, output_dir: str | Path, task: str, fingerprint: str, keep_finished: bool = True) -> None:
+    def __init__(
+        self,
+        output_dir: str | Path,
+        task: str,
+        fingerprint: str,
+        keep_finished: bool = True,
+        bids: bool = False,
+        settings: Mapping[str, Any] | None = None,
+        part: Part | None = None,
+    ) -> None:
         self.output_dir = as_path(output_dir).absolute()
-        self.folder = self.output_dir / ".capsnet_monai"
-        self.mask_ending = find_task(task).formats.mask_ending
-        self.fingerprint, self.keep_finished = fingerprint, keep_finished
+        self.folder, self.results = self.output_dir / MEMORY, OutputFolder(self.output_dir)
+        self.mask_ending = (BIDS_MASKS if bids else find_task(task).formats).mask_ending
+        self.task, self.fingerprint, self.keep_finished = task, fingerprint, keep_finished
+        self.bids, self.settings, self.part = bool(bids), settings or {}, part
+        self.setup = ""
+        self._missing: set[str] = set()
+
+    def describe(self, weights: Path | None, view: View, steps: Iterable[Any]) -> None:
+        """Note what the run's masks are made with."""
+        self.setup = self.results.setups.add(Setup.of_run(self.task, weights, view, steps, self.settings))
+        self.rows = Rows(self.results)
+
+    def require_fit(self) -> None:
+        """Before anything is written: take over an earlier release's folder, and refuse one of the other layout."""
+        require_one_layout(self.output_dir, self._known(), self.bids)
+
+    def open(self, cases: Sequence[dict[str, Any]]) -> None:
+        """Set each case's ``name`` to the one that it has in the folder."""
+        known, people = self._known(), Participants(self.output_dir)
+        part = self.part if self.part and self.part.cases == cases else Part(cases)
+        places = {id(found): index for index, found in enumerate(part.whole)}
+        asked = [self._asked(found, people) for found in part.whole]
+        # A mistyped path takes no name.
+        planned = {places[id(found)] for found in part.planned if os.path.lexists(found["image"])}
+        claims = assign_names(asked, planned, [old for old in known if old.ending == self.mask_ending], self.output_dir)
+        mine, masks = [], {old.mask for old in known}
+        for found, index in zip(cases, (places[id(found)] for found in part.cases), strict=True):
+            found["name"] = claims[index].name
+            if index in planned or claims[index].mask in masks:
+                mine.append(self.results.claims.save(_renewed(claims[index], asked[index])))
+            else:
+                self._missing.add(found["image"])
+        if self.bids:
+            follow_renamed_scans(self.results, mine, known)
+            mine, known = [self.results.claims.get(claim.mask) or claim for claim in mine], self._known()
+            write_dataset(self.output_dir, known, self.results.setups[self.setup])
+        Reviews(self.results, list({claim.mask: claim for claim in (*known, *mine)}.values())).bind(mine)
 
     def current_result(self, found: Case) -> dict[str, Any] | None:
         """The recorded result of a case as it was found, unless it is missing or stale."""
@@ -40,61 +99,123 @@ class Records:
         with suppress(OSError):
             if (
                 record.get("fingerprint") == self.fingerprint
-                and all(sha256(self.output_dir / name) == written for name, written in record["outputs"].items())
-                and record["source"] == _source_checksum(found)
+                and all(sha256(self.output_dir / name) == written for name, written in self._outputs(found).items())
+                and record["source"] == InputFiles.of(found).source(found)
             ):
                 return dict(record["result"])
-        return None
+        return self.corrected_result(found) if record else None
+
+    def corrected_result(self, found: Case) -> dict[str, Any] | None:
+        """The result of a mask that the user has corrected, or the failure of one that cannot be used."""
+        try:
+            claim = self._claim(found)
+            case = self.results.finished(claim) if claim else None
+        except Exception as error:
+            return case_failure(str(found["image"]), error)
+        if not case or not case.correction:
+            return None
+        return (
+            case.result if size_of(found) else case.warned("its scan is missing, and the corrected mask is kept").result
+        )
 
     def overlay(self, named: Case) -> str:
-        return str(self._read(named).get("overlay", ""))
+        record = self._read(named)
+        return flattened(record["pictures"][0]) if record.get("pictures") else str(record.get("overlay", ""))
 
     def remove_leftovers(self, cases: Iterable[Case]) -> None:
-        for folder in {self.output_dir, self.folder, *((self.output_dir / case["name"]).parent for case in cases)}:
+        shared = self.output_dir, self.folder, self.results.claims.folder, self.results.setups.folder
+        own = (((self.output_dir / case["name"]).parent, self._case_folder(case)) for case in cases)
+        for folder in set(shared).union(*own):
             remove_leftovers(folder)
 
-    def renewing(self, found: Case) -> AbstractContextManager[list[Path]]:
+    @contextmanager
+    def renewing(self, found: Case) -> Iterator[list[Path]]:
         """Guard the writing of a case's outputs; see :func:`renewing_outputs`."""
-        recorded = self._read(found).get("outputs", {})
-        return renewing_outputs(self.output_dir, {found["name"] + self.mask_ending: None, **recorded})
+        written = {self._mask(found): None, **self._outputs(found)} if found["image"] not in self._missing else {}
+        with renewing_outputs(self.output_dir, written) as outputs:
+            yield outputs
+        for path in (*self._case_folder(found).glob(f"{UNRECORDED}*"), self._case_folder(found) / CORRECTION):
+            path.unlink(missing_ok=True)
 
-    def write(self, case: Case, outputs: Iterable[Path], overlay: str) -> None:
+    def announce(self, found: Case, file: Path) -> None:
+        """Note an output before it takes its name. If the run is then killed, it will not pass for a correction."""
+        with suppress(FileNotFoundError):  # a name that was never claimed
+            (self._case_folder(found) / (UNRECORDED + sha256(file))).touch()
+
+    def write(self, case: Case, outputs: Iterable[Path], overlay: str, pictures: Sequence[Picture] = ()) -> None:
         """Record a finished case of a :class:`TolerantDataset`."""
-        source = _source_checksum(case["found"])  # only now, so that a huge file is refused without being read
-        if case["stamps"] != stamps(case["found"]):
+        found = case["found"]
+        files = InputFiles.of(found)  # only now, so that a huge file is refused without being read
+        if case["stamps"] != stamps(found):
             raise InputError(f"{case['input']}: it changed while it was being segmented")
         record = {
             "fingerprint": self.fingerprint,
-            "source": source,
+            "source": files.source(found),
             "outputs": {output_name(self.output_dir, path): sha256(path) for path in outputs},
             "result": case["result"],
             "overlay": overlay,
+            "content": files.content,
+            "pictures": pictures,
         }
-        write_text(self._path(case["found"]), json.dumps(record, default=lambda number: number.tolist()))
+        if claim := self._claim(found):
+            record |= {"setup": self.setup or claim.setup}
+            self.results.claims.save(replace(claim, size=size_of(found), content=files.content, failure=""))
+        if "pred" in case:
+            record |= {"original": packed(case["pred"], case["image"])}
+        write_record(self.output_dir, self._mask(found), record)
 
-    def _path(self, found: Case) -> Path:
-        return self.folder / f"{checksum(found['name'] + self.mask_ending)[:32]}.json"
+    def note_failure(self, found: Case, message: str) -> None:
+        with suppress(OSError):  # on a full disk, the case counts as unfinished
+            if claim := self._claim(found):
+                self.results.claims.save(replace(claim, failure=message))
+
+    def row(self, found: Case, result: Mapping[str, Any]) -> Row:
+        """The table's row of a case that this run has dealt with. A BIDS mask gets its sidecar."""
+        claim = self._claim(found) or self._asked(found, self.rows.participants)
+        row = self.rows.without_mask(claim, result)
+        try:
+            if result["status"] != "failed" and (case := self.results.finished(claim)):
+                row = self.rows.finished(claim, case) | {key: result[key] for key in ("status", "message")}
+            if self.bids and self._claim(found):
+                write_sidecars(self.output_dir, claim, row, self.results.setups[row["setup"]])
+        except (InputError, OSError) as error:
+            return self.rows.without_mask(claim, case_failure(claim.input, error))
+        return row
+
+    def _known(self) -> list[Claim]:
+        return take_over(self.output_dir, self.results.claims, self.results.setups)
+
+    def _asked(self, found: Case, people: Participants) -> Claim:
+        image, listed_subject = str(found["image"]), str(found.get("subject", ""))
+        person = people.of(Path(image), listed_subject)
+        wanted = bids_name(found, person) if self.bids else found["name"]
+        files = [str(file) for file in found.get("files", [])]
+        claim = Claim(found["name"], self.mask_ending, wanted, image, files, self.setup, self.setup, asdict(person))
+        return replace(claim, listed_subject=listed_subject)
+
+    def _outputs(self, found: Case) -> dict[str, str]:
+        """The checksum of each. A mask that an editor has only saved again is still ours."""
+        with suppress(InputError, OSError):
+            claim = self._claim(found)
+            if claim and (case := self.results.finished(claim)) and not case.correction:
+                return {**case.record["outputs"], claim.mask: case.content}
+        return dict(self._read(found).get("outputs", {}))
+
+    def _claim(self, found: Case) -> Claim | None:
+        return None if found["image"] in self._missing else self.results.claims.get(self._mask(found))
+
+    def _mask(self, found: Case) -> str:
+        return str(found["name"] + self.mask_ending)
+
+    def _case_folder(self, found: Case) -> Path:
+        return self.results.claims.folder_of(self._mask(found))
 
     def _read(self, found: Case) -> dict[str, Any]:
-        """A record that is absent or damaged is empty."""
-        with suppress(InputError):
-            record = read_json(self._path(found))
-            if isinstance(record, dict) and all(isinstance(record.get(key), kind) for key, kind in FIELDS.items()):
-                inside = not any(Path(name).anchor or ".." in Path(name).parts for name in record["outputs"])
-                return record if inside and record["result"].get("status") in ("ok", "warning") else {}
-        return {}
+        return self.results.record(self._mask(found))
 
 
-def stamps(found: Case) -> list[tuple[int, int]]:
-    """The size and time of each input file that exists."""
-    return [(status.st_size, status.st_mtime_ns) for status in map(os.stat, filter(os.path.exists, _files(found)))]
-
-
-def _files(found: Case) -> list[Path]:
-    return [Path(file) for file in found.get("files") or [found["image"]]]
-
-
-def _source_checksum(found: Case) -> str:
-    """Of the files' names and content, but not of their folder, and of whatever else was noted about the case."""
-    notes = {key: value for key, value in found.items() if key not in ("image", "files")}
-    return checksum([notes, [(file.name, sha256(file)) for file in _files(found)]])
+def _renewed(claim: Claim, asked: Claim) -> Claim:
+    """The claim of a known input, with what this run knows of it."""
+    former = [path for path in dict.fromkeys([*claim.former_inputs, claim.input]) if path not in ("", asked.input)]
+    known = {key: getattr(asked, key) for key in ("input", "files", "setup", "participant", "listed_subject")}
+    return replace(claim, **known, former_inputs=former)

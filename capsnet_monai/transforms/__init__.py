@@ -28,7 +28,7 @@ from capsnet_monai.transforms.chest.scoring import ScoreAreasd
 from capsnet_monai.transforms.dicom_seg import SaveDicomSegd
 from capsnet_monai.transforms.labels import LabelsToChannelsd, MapLabelsd, ScoresToLabelsd
 from capsnet_monai.transforms.quality import InspectScoresd
-from capsnet_monai.transforms.saving import SaveNiftiMaskd, SavePngMaskd
+from capsnet_monai.transforms.saving import SaveBidsRadiographMaskd, SaveNiftiMaskd, SavePngMaskd
 from capsnet_monai.transforms.whole_brain.acquisition import RandAcquisitiond
 from capsnet_monai.transforms.whole_brain.alignment import AlignToAtlasd
 from capsnet_monai.transforms.whole_brain.anatomy import MapAnatomyd
@@ -82,6 +82,7 @@ __all__ = [
     "RandLungOpacitiesd",
     "RandThickSlicesd",
     "RandWastingd",
+    "SaveBidsRadiographMaskd",
     "SaveDicomSegd",
     "SaveNiftiMaskd",
     "SavePngMaskd",

@@ -9,12 +9,13 @@ import nibabel
 import numpy as np
 from monai.data import MetaTensor
 from monai.transforms import SaveImaged
+from nibabel.affines import from_matvec
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
 from capsnet_monai.models import ModelDescription
-from capsnet_monai.readers.content import MM_PER_UNIT
-from capsnet_monai.readers.formats import MASK_STAMP, RADIOGRAPHS, VOLUMES, without_extension
+from capsnet_monai.readers.content import LPS_TO_RAS, MM_PER_UNIT
+from capsnet_monai.readers.formats import BIDS_MASKS, MASK_STAMP, RADIOGRAPHS, VOLUMES, without_extension
 from capsnet_monai.transforms.labels import in_file_values
 from capsnet_monai.utils.files import as_path, replacing
 
@@ -22,8 +23,9 @@ from capsnet_monai.utils.files import as_path, replacing
 class SaveMaskd(SaveImaged):
     """Write ``pred`` as NAME and the ``ending``, never leaving half a file under that name.
 
-    NAME is the case's ``name``, or else its image's. The path joins the case's list ``outputs``. This is a
-    ``SaveImaged`` so that MONAI Label leaves it out.
+    NAME is the case's ``name``, or else its image's. The path joins the case's list ``outputs``. A case's
+    ``announce`` is called with the complete file, before that takes its name. This is a ``SaveImaged`` so that
+    MONAI Label leaves it out.
     """
 
     ending: str
@@ -41,6 +43,8 @@ class SaveMaskd(SaveImaged):
         path = self.output_dir / (name + self.ending)
         with replacing(path) as partial:
             self.write(mask, partial)
+            if "announce" in data:
+                data["announce"](partial)
         return {**data, "outputs": [*data.get("outputs", []), str(path)]}
 
 
@@ -55,12 +59,39 @@ class SavePngMaskd(SaveMaskd):
         Image.fromarray(mask.numpy().T).save(path, pnginfo=header)
 
 
+class SaveBidsRadiographMaskd(SaveMaskd):
+    """Write a mask of (width, height) as a NIfTI of one slice, since BIDS has no PNG.
+
+    It lies in a NIfTI input's own plane, and otherwise where ITK puts a picture.
+    """
+
+    ending = BIDS_MASKS.mask_ending
+
+    def write(self, mask: MetaTensor, path: Path) -> None:
+        affine = radiograph_affine(mask)
+        image = nibabel.Nifti1Image(mask.numpy().astype(np.uint8)[..., None], affine)
+        image.set_qform(affine, "aligned")
+        image.header.set_xyzt_units("mm")
+        image.header["descrip"] = MASK_STAMP
+        image.to_filename(path)
+
+
+def radiograph_affine(mask: MetaTensor) -> np.ndarray:
+    if "plane" in mask.meta:
+        right, down, origin = np.asarray(mask.meta["plane"]).T
+        normal = np.cross(right, down)
+        return np.asarray(from_matvec(np.column_stack([right, down, normal / np.linalg.norm(normal)]), origin))
+    side = mask.meta.get("pixel_mm") or 1
+    return np.eye(4) if mask.meta.get("no_plane") == "the identity" else LPS_TO_RAS @ np.diag([side, side, 1, 1])
+
+
 class SaveNiftiMaskd(SaveMaskd):
     """Write uint8 with the input's affine and unit, and with a NIfTI input's own qform, sform and codes.
 
     Args:
         file_values: the value to write for each structure.
         left_values: see :func:`in_file_values`.
+        bids: end the name as a BIDS derivative does.
     """
 
     ending = VOLUMES.mask_ending
@@ -71,8 +102,11 @@ class SaveNiftiMaskd(SaveMaskd):
         model: ModelDescription,
         file_values: Mapping[str, int],
         left_values: Mapping[str, int] | None = None,
+        bids: bool = False,
     ) -> None:
         super().__init__(output_dir)
+        if bids:
+            self.ending = BIDS_MASKS.mask_ending
         self.left_values = {model.labels[name]: value for name, value in (left_values or {}).items()}
         self.values = {value: file_values[name] for name, value in model.labels.items()}
 

@@ -3,6 +3,11 @@
 import json
 import os
 import re
+import secrets
+import shutil
+import socket
+import time
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,6 +16,9 @@ from typing import Any
 from capsnet_monai.errors import InputError
 
 PARTIAL = re.compile(r"\.partial-(\d{1,9})-.+", re.DOTALL)
+COMPUTER = re.compile(r"\.partial-\d+-on([0-9a-f]{8})-")
+# Whether a process on another computer still runs cannot be known, but none writes one file for so long.
+ABANDONED_SECONDS = 24 * 3600
 
 
 def as_path(value: object) -> Path:
@@ -22,8 +30,7 @@ def as_path(value: object) -> Path:
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a hidden path to write to, which takes the place of ``path`` once it is complete."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    # The name's end stays, since writers go by the extension. All of it might not fit.
-    partial = path.with_name(f".partial-{os.getpid()}-{path.name[-50:]}")
+    partial = _partial(path)
     try:
         yield partial
         with partial.open("r+b") as file:
@@ -37,12 +44,49 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
+def create_folder(folder: Path, name: str, text: str) -> bool:
+    """Make the folder with that file in it, unless it exists. Of several processes that try, exactly one succeeds.
+
+    It needs no lock: no file system, not even one on a network, renames a folder onto another that holds a file.
+    """
+    partial = _partial(folder)
+    partial.mkdir(parents=True)
+    try:
+        (partial / name).write_text(text, "utf-8")
+        partial.rename(folder)
+    except OSError as error:
+        if not folder.is_dir():
+            raise OSError(error.errno, error.strerror, str(folder)) from None
+        return False
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+    return True
+
+
 def remove_leftovers(folder: Path) -> None:
-    """Remove the hidden files of writes that were killed. Those of another running process stay."""
+    """Remove the hidden files of writes that were killed. Those of a process that may still run stay."""
     with suppress(OSError):
         for path in folder.iterdir():
-            if (match := PARTIAL.fullmatch(path.name)) and not _is_another_process(int(match[1])):
-                path.unlink()
+            with suppress(OSError):  # another job has removed it
+                if (match := PARTIAL.fullmatch(path.name)) and _is_abandoned(path, int(match[1])):
+                    shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
+def _partial(path: Path) -> Path:
+    # The name's end stays, since writers go by the extension. All of it might not fit.
+    return path.with_name(f".partial-{os.getpid()}-on{_computer()}-{secrets.token_hex(3)}-{path.name[-50:]}")
+
+
+def _computer() -> str:
+    """Tells apart the places that number their processes separately: the nodes of a cluster, and containers."""
+    namespace = Path(os.path.realpath("/proc/self/ns/pid")).name
+    return f"{zlib.crc32(os.fsencode(socket.gethostname() + namespace)):08x}"
+
+
+def _is_abandoned(path: Path, pid: int) -> bool:
+    if (computer := COMPUTER.match(path.name)) and computer[1] != _computer():
+        return time.time() - path.stat().st_mtime > ABANDONED_SECONDS
+    return not _is_another_process(pid)
 
 
 def _is_another_process(pid: int) -> bool:

@@ -10,7 +10,6 @@ import sys
 import tracemalloc
 import weakref
 
-import nibabel
 import numpy as np
 import pytest
 import torch
@@ -20,7 +19,7 @@ from capsnet_monai.reporting.views import ChestView
 from capsnet_monai.runs import fingerprints
 from capsnet_monai.runs.engine import CaseEvaluator
 from capsnet_monai.runs.workflows import bundle_root, load_workflow, run_workflow
-from tests.phantoms import command, read_rows, save, voxels
+from tests.phantoms import command, read_rows
 from tests.radiographs import pixels, radiograph, save_picture
 
 KILLED_BUNDLE_RUN = """
@@ -119,26 +118,9 @@ def test_a_case_that_now_fails_has_its_old_mask_marked_until_it_is_mended(redone
     assert contents(out) == before
 
 
-@pytest.mark.parametrize("status", [0, 1])
-def test_a_mask_that_was_corrected_in_place_is_set_aside(tiny_weights, scan, out, capsys, status):
-    arguments, path = ("brain", scan, "--out", out, "--weights", tiny_weights), out / "scan_seg.nii.gz"
-    assert command(*arguments) == command(*arguments) == 0
-    assert "1 kept" in capsys.readouterr().out
-    ours = nibabel.load(path)
-    corrected = save(nibabel.Nifti1Image(voxels(path) * (voxels(path) != 2), ours.affine, ours.header), path)
-    correction = corrected.read_bytes()
-    if status:
-        scan.write_text("damaged")
-    assert command(*arguments) == status
-    [copy] = out.glob("set_aside/*/scan_seg.nii.gz")
-    assert copy.read_bytes() == correction
-    assert f"moved to {copy}" in capsys.readouterr().err
-    assert not path.exists() if status else 2 in voxels(path)
-
-
 def test_a_case_whose_overlay_cannot_be_drawn_fails_alone(redone, inputs, out, monkeypatch):
-    draw = ChestView.draw
-    monkeypatch.setattr(ChestView, "draw", lambda self, case: draw(self, {} if case["name"] == "b" else case))
+    draw = ChestView.pictures
+    monkeypatch.setattr(ChestView, "pictures", lambda self, case: draw(self, {} if case["name"] == "b" else case))
     redone(status=1)
     assert [row["status"] == "failed" for row in read_rows(out / "measurements.csv")] == [False, True, False]
     assert not (out / "b_seg.png").exists()
@@ -157,7 +139,7 @@ def test_evaluating_again_scores_every_case_against_its_present_label(weights, r
 
 @pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
-@pytest.mark.parametrize("last_write", [5, 6], ids=["in a mask", "between a mask and its record"])
+@pytest.mark.parametrize("last_write", [8, 10], ids=["in a mask", "between a mask and its record"])
 def test_a_killed_bundle_run_is_finished_by_the_next(redone, inputs, out, weights, last_write):
     redone()
     whole = contents(out)
@@ -167,13 +149,13 @@ def test_a_killed_bundle_run_is_finished_by_the_next(redone, inputs, out, weight
     flags = [f"--{key}={value}" for key, value in (settings | {"dataset_dir": inputs, "output_dir": out}).items()]
     killed = subprocess.run([sys.executable, "-c", KILLED_BUNDLE_RUN, "run", *flags, str(last_write)])
     assert killed.returncode == -signal.SIGKILL
-    [leftover] = dict(contents(out).items() - whole.items())
-    assert ".partial-" in leftover
+    [leftover] = out.rglob(".partial-*")
+    assert leftover.name.endswith("c_seg.png" if last_write == 8 else ".json")
     assert redone() == ["sub/c"]
     assert contents(out) == whole
 
 
-@pytest.mark.parametrize("room", [100, 2000], ids=["for no mask", "for a mask but no record"])
+@pytest.mark.parametrize("room", [100, 2000], ids=["for nothing", "for a mask but no record"])
 def test_a_full_disk_loses_nothing_and_the_next_run_finishes(redone, inputs, out, capsys, room):
     resource = pytest.importorskip("resource")
     redone()
@@ -184,12 +166,14 @@ def test_a_full_disk_loses_nothing_and_the_next_run_finishes(redone, inputs, out
         redone(status=1)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    failure, error = (line for line in capsys.readouterr().err.splitlines() if not line.startswith("warning"))
-    assert failure.startswith(f"failed: {inputs / 'new.png'}: ")
+    *failures, error = (line for line in capsys.readouterr().err.splitlines() if not line.startswith("warning"))
+    assert [line.startswith(f"failed: {inputs / 'new.png'}: ") for line in failures] == [True] * (room > 100)
     assert error.startswith("error: ")
     assert str(out) in error
-    changed = dict(contents(out).items() ^ before.items())
-    assert changed.keys() == (set() if room == 100 else {"measurements.csv", "new_seg.png.outdated"})
+    changed = {name for name, _ in contents(out).items() ^ before.items()}
+    assert not changed & {name for name in before if name.endswith((".json", ".png"))}
+    visible = {name for name in changed if not name.startswith(".")}
+    assert visible == (set() if room == 100 else {"measurements.csv", "new_seg.png.outdated"})
     assert redone() == ["new"]
     assert [row["status"] != "failed" for row in read_rows(out / "measurements.csv")] == [True] * 4
 

@@ -2,7 +2,7 @@
 
 from tests.phantoms import command, read_rows
 
-OF_THE_TABLE_ONLY = ("input", "version", "weights_sha256")
+OF_THE_TABLE_ONLY = ("input", "version", "weights_sha256", "mask", "subject", "session", "edited", "review")
 
 
 def segment(task, image, out, *flags):

@@ -1,10 +1,12 @@
 import os
+import socket
 import subprocess
 import sys
+import time
 
 import pytest
 
-from capsnet_monai.utils.files import read_json, remove_leftovers, replacing, write_text
+from capsnet_monai.utils.files import create_folder, read_json, remove_leftovers, replacing, write_text
 
 
 def test_a_failed_write_keeps_the_old_file_and_leaves_nothing_else(tmp_path):
@@ -42,3 +44,20 @@ def test_leftovers_go_unless_their_writer_still_runs(tmp_path):
         (tmp_path / name).touch()
     remove_leftovers(tmp_path)
     assert {path.name for path in tmp_path.iterdir()} == staying
+
+
+def test_a_write_on_another_computer_is_no_leftover_until_it_is_a_day_old(tmp_path, monkeypatch):
+    with replacing(tmp_path / "mask") as partial:
+        partial.write_text("complete")
+        monkeypatch.setattr(socket, "gethostname", lambda: "another node, with a process of the same number")
+        remove_leftovers(tmp_path)
+        assert partial.exists()
+    partial.write_text("killed")
+    os.utime(partial, (0, time.time() - 25 * 3600))
+    remove_leftovers(tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == ["mask"]
+
+
+def test_only_the_first_creates_a_folder(tmp_path):
+    assert [create_folder(tmp_path / "claim", "owner", text) for text in ("first", "second")] == [True, False]
+    assert [(path.name, path.read_text()) for path in tmp_path.glob("*/*")] == [("owner", "first")]

@@ -1,78 +1,221 @@
-const byId = (id) => document.getElementById(id);
-const { tHead, tBodies: [body] } = document.querySelector("#list table");
-const rows = [...body.rows];
-const collator = new Intl.Collator(undefined, { numeric: true });
-const STEPS = { ArrowLeft: -1, k: -1, ArrowRight: 1, j: 1 };
+// The case that is shown, the keys, and the state that a reload or Back returns to.
+const main = document.querySelector("main");
+const FIELDS = ["show", "search", "group", "columns"];
+const SWITCHES = ["bare", "enlarged", "beside"];
+let state = { show: "*", search: "", group: "", columns: "", sort: "by-status", isDescending: false };
+// The least width of a session beside others, in pixels.
+const SESSION_WIDTH = 380;
 let current;
+let chosen = [];
 
-const linkOf = (row) => row.querySelector("a");
-const sectionOf = (row) => byId(linkOf(row).hash.slice(1));
-const shownRows = () => [...body.rows].filter((row) => !row.hidden);
+function unfold({ section }) {
+  const folded = section.querySelector("noscript");
+  if (folded) folded.outerHTML = folded.textContent;
+  for (const row of section.querySelectorAll("[data-measure]")) {
+    const isChosen = chosen.includes(Number(row.dataset.measure));
+    row.classList.toggle("unchosen", !isChosen);
+    row.hidden = !isChosen && Boolean(state.group || state.columns.trim());
+  }
+}
 
-function select(row) {
-  if (current) {
-    current.removeAttribute("aria-current");
-    sectionOf(current).classList.remove("current");
+function select(one) {
+  current?.row.removeAttribute("aria-current");
+  main.querySelectorAll(".shown").forEach((section) => section.classList.remove("shown", "current"));
+  current = one;
+  const together = state.beside && one?.series.length ? sessionsThatFit(one) : [one].filter(Boolean);
+  together.forEach((member, place) => {
+    unfold(member);
+    member.section.classList.add("shown");
+    member.section.style.order = place;
+  });
+  main.classList.toggle("several", together.length > 1);
+  alignPictures(together);
+  if (one) {
+    one.section.classList.add("current");
+    one.row.setAttribute("aria-current", "true");
+    revealRow(one.row);
   }
-  current = row;
-  if (row) {
-    row.setAttribute("aria-current", "true");
-    sectionOf(row).classList.add("current");
-    row.scrollIntoView({ block: "nearest" });
+  const shown = shownCases();
+  byId("position").value = `${shown.indexOf(one) + 1} of ${shown.length}`;
+  byId("nothing").hidden = Boolean(one);
+  byId("beside").disabled = !one?.series.length;
+  showDecision();
+  remember();
+}
+
+// The first session, against which the change is measured, and those around this one.
+function sessionsThatFit(one) {
+  const [first, ...later] = one.series.map((number) => cases[number - 1]);
+  const room = Math.max(1, Math.floor(main.clientWidth / SESSION_WIDTH) - 1);
+  const start = Math.max(0, later.indexOf(one) + 1 - room);
+  return [first, ...later.slice(start, start + room)];
+}
+
+// A session may have a correction to show, or lack a structure. The heading, notes and figures take three rows.
+function alignPictures(together) {
+  const figures = together.flatMap(({ section }) => [...section.querySelectorAll("figure")]);
+  const titleOf = (figure) => figure.querySelector("figcaption").textContent;
+  const titles = [...new Set(figures.map(titleOf))];
+  for (const figure of figures) figure.style.gridRow = 4 + titles.indexOf(titleOf(figure));
+  main.style.setProperty("--rows", 3 + titles.length);
+}
+
+// scrollIntoView would scroll the whole page too, and the case out of sight.
+function revealRow(row) {
+  const [list, top] = [byId("list"), row.offsetTop - tHead.offsetHeight];
+  list.scrollTop = Math.min(top, Math.max(list.scrollTop, row.offsetTop + row.offsetHeight - list.clientHeight));
+}
+
+function revealCase() {
+  const { top, bottom } = main.getBoundingClientRect();
+  const bar = byId("deciding").offsetHeight;
+  // Within a long case the place stays, so that the same slices follow each other.
+  if (top > bar || bottom < innerHeight) scrollBy(0, top - bar);
+}
+
+function showDecision() {
+  for (const id of ["accept", "reject", "undo", "note"]) byId(id).disabled = !current?.mask;
+  for (const id of ["accept", "reject"]) byId(id).ariaPressed = current?.row.dataset.review === id;
+  byId("note").value = (current && cellsOf(current)?.note) ?? "";
+}
+
+function remember() {
+  try {
+    history.replaceState({ ...state, name: current?.name }, "", current ? `#${current.section.id}` : location.hash);
+  } catch {
+    // Safari refuses when a key is held down for long.
   }
-  const shown = shownRows();
-  byId("position").value = `${shown.indexOf(row) + 1} of ${shown.length}`;
-  byId("nothing").hidden = Boolean(row);
+}
+
+function update(changes, wanted = current) {
+  Object.assign(state, changes);
+  for (const id of FIELDS) if (byId(id).value !== state[id]) byId(id).value = state[id];
+  // A page that was written anew may lack the choice.
+  if (byId("show").selectedIndex < 0) state.show = byId("show").value = "*";
+  if (byId("group").selectedIndex < 0) state.group = byId("group").value = "";
+  for (const id of SWITCHES) byId(id).ariaPressed = document.body.classList.toggle(id, Boolean(state[id]));
+  showColumns((chosen = matchingMeasures(state.group, state.columns)));
+  if (changes.sort || !tHead.querySelector("[aria-sort]")) sortRows(state.sort, state.isDescending);
+  // A case that was just decided stays in a list such as "to review" until one steps on.
+  if ("show" in changes || "search" in changes) filterRows(state.show, state.search);
+  select(wanted && !wanted.row.hidden ? wanted : shownCases()[0]);
+}
+
+function restore() {
+  const { name, ...stored } = history.state ?? {};
+  const wanted = cases.find((one) => one.name === name) ?? cases.find(({ section }) => `#${section.id}` === location.hash);
+  update({ ...state, ...stored }, wanted ?? null);
+  if (!wanted?.row.hidden) return;
+  // A link to a case outranks the filter, and the case that was shown stays as it does after a decision.
+  wanted.row.hidden = false;
+  update(name === undefined ? { show: "*", search: "" } : {}, wanted);
 }
 
 function step(distance) {
-  const shown = shownRows();
-  select(shown[shown.indexOf(current) + distance] ?? current);
-  if (body.contains(document.activeElement)) linkOf(current).focus();
+  const shown = shownCases();
+  const hasFocus = body.contains(document.activeElement);
+  const next = shown[shown.indexOf(current) + distance] ?? current;
+  if (state.show.includes("review") && next !== current) update({ show: state.show }, next);
+  else select(next);
+  if (hasFocus) current?.row.querySelector("a").focus({ preventScroll: true });
+  revealCase();
 }
 
-function sortBy(heading) {
-  const sign = heading.getAttribute("aria-sort") === "ascending" ? -1 : 1;
-  tHead.querySelector("[aria-sort]").removeAttribute("aria-sort");
-  heading.setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
-  const entries = rows.map((row) => {
-    const { dataset, textContent } = row.cells[heading.cellIndex];
-    return { row, key: "number" in dataset ? Number(dataset.number) : textContent };
-  });
-  entries.sort(({ key: a }, { key: b }) => {
-    if (a === "" || b === "") return (a === "") - (b === "");
-    return sign * (typeof a === "number" ? a - b : collator.compare(a, b));
-  });
-  body.replaceChildren(...entries.map(({ row }) => row));
-  select(shownRows()[0]);
+function decide(decision) {
+  record(current, { decision, mask_checksum: current?.checksum });
+  showDecision();
 }
 
-// macOS stores an accent as a character of its own, and keyboards do not type it so.
-const fold = (text) => text.normalize().toLowerCase();
+const toggle = (id) => byId(id).disabled || update({ [id]: !state[id] });
+const ACTIONS = {
+  previous: () => step(-1),
+  next: () => step(1),
+  accept: () => decide("accept"),
+  reject: () => decide("reject"),
+  undo: () => decide(""),
+  download: downloadDecisions,
+  ...Object.fromEntries(SWITCHES.map((id) => [id, () => toggle(id)])),
+};
+const KEYS = {
+  arrowleft: ACTIONS.previous,
+  k: ACTIONS.previous,
+  arrowright: ACTIONS.next,
+  j: ACTIONS.next,
+  a: ACTIONS.accept,
+  r: ACTIONS.reject,
+  u: ACTIONS.undo,
+  n: () => byId("note").focus(),
+  o: ACTIONS.bare,
+  e: ACTIONS.enlarged,
+  s: ACTIONS.beside,
+  escape: () => update({ enlarged: false }),
+};
 
-function filter() {
-  const wanted = fold(byId("search").value.trim());
-  for (const row of rows) {
-    const text = fold([linkOf(row).title, linkOf(row).textContent, row.lastElementChild.textContent].join("\n"));
-    row.hidden = !row.matches(byId("show").value) || !text.includes(wanted);
-  }
-  select(current && !current.hidden ? current : shownRows()[0]);
+// With the focus there, the keys that scroll move through the slices.
+const focusCase = () => main.focus({ preventScroll: true });
+
+for (const [id, action] of Object.entries(ACTIONS)) byId(id).addEventListener("click", action);
+for (const place of [byId("deciding"), byId("viewing"), body]) {
+  place.addEventListener("click", ({ detail, target }) => detail && !target.matches("input") && focusCase());
 }
-
-for (const heading of tHead.rows[0].cells) heading.addEventListener("click", () => sortBy(heading));
+for (const id of FIELDS) {
+  const cleared = id === "group" ? { columns: "" } : {};
+  byId(id).addEventListener("input", ({ target }) => update({ ...cleared, [id]: target.value }));
+}
+byId("note").addEventListener("input", ({ target }) => record(current, { note: target.value }));
+tHead.addEventListener("click", ({ target }) => {
+  const heading = target.closest("th");
+  if (heading) update({ sort: heading.id, isDescending: heading.getAttribute("aria-sort") === "ascending" }, null);
+});
 body.addEventListener("click", (event) => {
   event.preventDefault();
-  select(event.target.closest("tr") ?? current);
+  select(caseOf.get(event.target.closest("tr")) ?? current);
+  revealCase();
 });
-byId("previous").addEventListener("click", () => step(-1));
-byId("next").addEventListener("click", () => step(1));
-byId("show").addEventListener("change", filter);
-byId("search").addEventListener("input", filter);
+main.addEventListener("click", ({ target }) => {
+  const picture = target.closest(".panel, .fixed");
+  const clicked = cases.find(({ section }) => section.contains(target));
+  if (clicked && clicked !== current) return select(clicked);
+  if (!picture) return;
+  toggle("enlarged");
+  picture.scrollIntoView({ block: "center" });
+});
 document.addEventListener("keydown", (event) => {
-  const modified = event.altKey || event.ctrlKey || event.metaKey;
-  if (event.key in STEPS && !modified && !event.target.matches("input")) {
+  const key = event.key?.toLowerCase();
+  if (event.target.matches("input")) {
+    if ((key === "enter" || (key === "escape" && event.target.id === "note")) && !event.isComposing) focusCase();
+  } else if (Object.hasOwn(KEYS, key) && !(event.altKey || event.ctrlKey || event.metaKey)) {
     event.preventDefault();
-    step(STEPS[event.key]);
+    KEYS[key]();
   }
 });
-filter();
+
+// Paper gets the cases that the table shows, in its order.
+addEventListener("beforeprint", () => {
+  const shown = shownCases();
+  shown.forEach(unfold);
+  for (const { section, row } of cases) section.classList.toggle("filtered", row.hidden);
+  main.append(...shown.map(({ section }) => section));
+  byId("filtered").textContent = shown.length < cases.length ? `Filtered to ${shown.length} of ${cases.length} cases.` : "";
+});
+addEventListener("storage", () => {
+  reloadIfOutdated();
+  loadDecisions();
+  cases.forEach(markDecision);
+  showProgress();
+  if (document.activeElement !== byId("note")) showDecision();
+});
+addEventListener("popstate", restore);
+addEventListener("pageshow", ({ persisted }) => {
+  if (!persisted) return;
+  reloadIfOutdated();
+  restore();
+});
+addEventListener("resize", () => state.beside && select(current));
+
+settleDecisions();
+cases.forEach(markDecision);
+showProgress();
+restore();
+// Not sooner, since the browser goes to the address's case at the end of loading, and drops the focus.
+addEventListener("load", () => document.activeElement === document.body && focusCase());

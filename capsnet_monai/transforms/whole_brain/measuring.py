@@ -1,6 +1,6 @@
 """Volumes of the structures, of larger parts of the brain, and of the inside of the skull."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,10 +30,15 @@ class MeasureProbabilitiesd(Transform):
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         sizes = expected_sizes(data["pred"].numpy(), len(self.model.labels)) * voxel_mm3(data["image"])
         volumes = {name: round(float(sizes[value]), 1) for name, value in self.model.labels.items()}
-        volumes |= {part: round(sum(volumes[name] for name in names), 1) for part, names in self.model.sums.items()}
-        measured: dict[str, float | None] = {f"{name}_mm3": volume for name, volume in volumes.items()}
+        measured: dict[str, float | None] = {**columns_with_sums(volumes, self.model.sums)}
         measured[INTRACRANIAL] = round(data["image"].meta["brain_mm3"], 1) if has_scalp(data["brain"]) else None
         return {**data, "result": {**data.get("result", {}), **measured}}
+
+
+def columns_with_sums(volumes: Mapping[str, float], sums: Mapping[str, Sequence[str]]) -> dict[str, float]:
+    """The table's cell of each structure, and of each larger part."""
+    totals = {part: round(sum(volumes[name] for name in names), 1) for part, names in sums.items()}
+    return {f"{name}_mm3": volume for name, volume in {**volumes, **totals}.items()}
 
 
 def expected_sizes(candidates: np.ndarray, count: int) -> np.ndarray:

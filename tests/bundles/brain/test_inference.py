@@ -28,17 +28,18 @@ def segment(tiny_weights, out):
 def test_a_scan_gives_a_mask_a_row_colour_tables_and_a_report(segment, scan, out, tiny_weights):
     assert segment(scan) == 0
     files = {"scan_seg.nii.gz", "measurements.csv", "labels.ctbl", "labels_lut.txt", "report.html"}
-    assert {path.name for path in out.iterdir()} == {*files, ".capsnet_monai"}
+    assert {path.name for path in out.iterdir()} == {*files, "measurements.json", "methods.md", ".capsnet_monai"}
     mask = voxels(out / "scan_seg.nii.gz")
     assert mask.dtype == np.uint8
     [row] = read_rows(out / "measurements.csv")
     volumes = [f"{name}_mm3" for name in LABELS]
-    assert list(row) == ["input", "status", "message", *volumes, "brain_mm3", "version", "weights_sha256"]
+    assert list(row)[:-5] == ["input", "status", "message", *volumes, "brain_mm3", "version", "weights_sha256"]
     assert [float(row[column]) for column in volumes] == [64 * (mask == value).sum() for value in LABELS.values()]
     assert float(row["brain_mm3"]) == 64 * (voxels(scan) > 0).sum()
     assert (row["input"], row["version"]) == (str(scan), __version__)
     assert row["weights_sha256"] == hashlib.sha256(tiny_weights.read_bytes()).hexdigest()
-    assert (out / "report.html").read_text().count('src="data:image/jpeg;base64,') == 1
+    # Four slices through all structures, five through each hippocampus, and four through each of the other three.
+    assert (out / "report.html").read_text().count('src="data:image/jpeg;base64,') == 4 + 2 * 5 + 3 * 4
 
 
 @pytest.mark.parametrize(("order", "name"), [("LAS", "a.nii"), ("LIA", "a.mgz"), ("PSR", "a.nii.gz"), ("ILP", "a.nii")])

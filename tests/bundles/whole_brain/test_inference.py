@@ -59,12 +59,30 @@ def test_the_table_has_the_volumes_of_the_mask_and_their_sums(demo_results):
     [row] = read_rows(demo_results / "measurements.csv")
     assert (row["status"], row["message"]) == ("ok", "")
     assert 0.65 < float(row["expected_dice"]) < 0.9
-    assert list(row)[-4:] == ["version", "weights_sha256", "expected_dice", "intracranial_mm3"]
+    assert list(row)[-9:-4] == ["version", "weights_sha256", "expected_dice", "intracranial_mm3", "mask"]
     mask = nibabel.load(demo_results / MASK)
     counted = np.bincount(voxels(demo_results / MASK).ravel()) * np.prod(mask.header.get_zooms())
     for name in ("left_thalamus", "right_hippocampus", "left_cerebral_white_matter", "brain_stem"):
         assert float(row[f"{name}_mm3"]) == pytest.approx(counted[ATLAS[name].value], rel=0.05)
     assert float(row["brain_tissue_mm3"]) + float(row["ventricles_mm3"]) == pytest.approx(counted[1:].sum(), rel=0.02)
+
+
+def test_a_corrected_volume_is_the_earlier_one_with_the_voxels_added_and_removed(demo_results, tmp_path):
+    out = shutil.copytree(demo_results, tmp_path / "out")
+    mask, labels = nibabel.load(out / MASK), voxels(out / MASK)
+    labels[tuple(np.argwhere(labels == ATLAS["left_inferior_lateral_ventricle"].value)[:40].T)] = 48
+    labels[tuple(np.argwhere(labels == ATLAS["right_precuneus"].value)[:7].T)] = 0
+    save(nibabel.Nifti1Image(labels, mask.affine), out / MASK)
+    assert command("collect", out) == 0
+    [before], [after] = (read_rows(folder / "measurements.csv") for folder in (demo_results, out))
+    changed = [column for column in before if column.endswith("_mm3") and before[column] != after[column]]
+    size = np.prod(mask.header.get_zooms())
+    assert {column[:-4]: round((float(after[column]) - float(before[column])) / size, 1) for column in changed} == {
+        "left_hippocampus": 40,
+        "brain_tissue": 33,
+        **dict.fromkeys(["left_inferior_lateral_ventricle", "ventricles"], -40),
+        **dict.fromkeys(["right_precuneus", "right_parietal_cortex", "parietal_cortex", "cortex"], -7),
+    }
 
 
 def test_the_colour_tables_and_the_report_name_every_structure(demo_results):

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from capsnet_monai.utils.backups import copy_file
 from capsnet_monai.utils.checksums import sha256
 
 OUTDATED = ".outdated"
@@ -17,7 +18,7 @@ logger = logging.getLogger(__name__)
 def renewing_outputs(output_dir: Path, written: Mapping[str, str | None]) -> Iterator[list[Path]]:
     """Guard the writing of a case's outputs, whose paths go into the yielded list.
 
-    What the user may have changed is moved out of the way first. Afterwards, files of ours that do not belong to a
+    What the user may have changed is set aside first. Afterwards, files of ours that do not belong to a
     finished case gain the ending ``OUTDATED``.
 
     Args:
@@ -38,20 +39,31 @@ def renewing_outputs(output_dir: Path, written: Mapping[str, str | None]) -> Ite
     finally:
         for name, copy in moved.items():
             if copy:
-                _settle(output_dir / name, copy)
+                with suppress(FileNotFoundError):  # another job has settled it
+                    _settle(output_dir / name, copy)
 
 
 def output_name(output_dir: Path, path: Path) -> str:
     return Path(os.path.relpath(path, output_dir)).as_posix()
 
 
+def is_inside(name: str) -> bool:
+    """A damaged record must not name a file elsewhere."""
+    return not Path(name).anchor and ".." not in Path(name).parts
+
+
+def place_aside(output_dir: Path, name: str, content: str) -> Path:
+    """Where the file of that name and checksum is kept."""
+    return output_dir / "set_aside" / content[:12] / name
+
+
 def _set_aside(output_dir: Path, name: str, recorded: str | None) -> Path | None:
     path = output_dir / name
     if not path.is_file() or (content := sha256(path)) == recorded:
         return None
-    copy = output_dir / "set_aside" / content[:12] / name
-    copy.parent.mkdir(parents=True, exist_ok=True)
-    return path.replace(copy)
+    # As a copy, since another job may have just written it, and be about to record it.
+    copy_file(path, copy := place_aside(output_dir, name, content))
+    return copy
 
 
 def _outdate(output_dir: Path, names: Iterable[str]) -> None:

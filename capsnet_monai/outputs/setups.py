@@ -1,0 +1,148 @@
+"""All that shaped a run's masks, in words that a person and a later release can read."""
+
+import inspect
+import json
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from copy import copy
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from monai.transforms import Compose, MapTransform, Transform
+
+from capsnet_monai import __version__
+from capsnet_monai.data.naming import MEMORY
+from capsnet_monai.errors import InputError
+from capsnet_monai.models import ModelDescription
+from capsnet_monai.reporting.views import View
+from capsnet_monai.tasks import bundle_root, find_task
+from capsnet_monai.transforms.saving import SaveNiftiMaskd
+from capsnet_monai.utils.checksums import checksum, sha256
+from capsnet_monai.utils.files import read_json, write_text
+
+# They leave the mask's voxels and values as they are.
+INCIDENTAL = ("bids", "dicom_seg")
+
+
+@dataclass(frozen=True)
+class Setup:
+    """The first release noted no ``model``, ``settings`` or ``steps``.
+
+    Args:
+        labels, mask_values: each structure's value in the model and in the files.
+        left_mask_values: those on the left of the midline, if a structure that crosses it has two.
+        model: the content of model.json.
+        settings: the ids that the command's flags set.
+        steps: the name and the arguments of each transform, and of the inferer.
+    """
+
+    task: str
+    version: str
+    weights_sha256: str
+    labels: dict[str, int]
+    mask_values: dict[str, int]
+    left_mask_values: dict[str, int] = field(default_factory=dict)
+    shipped_weights: bool = False
+    settings: dict[str, Any] = field(default_factory=dict)
+    model: dict[str, Any] | None = None
+    steps: list[dict[str, Any]] = field(default_factory=list)
+
+    @classmethod
+    def of_run(
+        cls, task: str, weights: Path | None, view: View, steps: Iterable[Any], settings: Mapping[str, Any]
+    ) -> "Setup":
+        steps, labels, content = list(steps), dict(view.labels), sha256(weights) if weights else ""
+        saver = next((step for step in steps if isinstance(step, SaveNiftiMaskd)), None)
+        values, lefts = (saver.values, saver.left_values) if saver else ({}, {})
+        return cls(
+            task,
+            __version__,
+            content,
+            labels,
+            {name: values.get(label, label) for name, label in labels.items()},
+            {name: lefts[label] for name, label in labels.items() if lefts.get(label, 0) not in (0, values.get(label))},
+            is_shipped(task, content),
+            dict(settings),
+            view.model.to_dict() if view.model else None,
+            [{"name": type(step).__name__, **_arguments(step)} for step in steps],
+        )
+
+    @cached_property
+    def key(self) -> str:
+        return checksum(asdict(self))[:32]
+
+    @cached_property
+    def description(self) -> Any:
+        """The ``ModelDescription``. Where none was noted, the shipped one with these labels stands in for it."""
+        kind: type[ModelDescription] = find_task(self.task).model.load()
+        if self.model:
+            return kind.from_stored(self.model)
+        stand_in = copy(kind.read(bundle_root(self.task) / "models/model.json"))
+        stand_in.labels = self.labels
+        return stand_in
+
+    @cached_property
+    def view(self) -> View:
+        view: View = find_task(self.task).view(self.description)
+        return view
+
+    def difference(self, earlier: "Setup") -> str:
+        """What would now give another mask, in words. A new version of this package does not count."""
+        if len({self.weights_sha256, earlier.weights_sha256} - {""}) > 1:
+            return "other weights"
+        shared = (self.settings.keys() & earlier.settings.keys()) - set(INCIDENTAL)
+        is_same = self.mask_values == earlier.mask_values and all(
+            self.settings[k] == earlier.settings[k] for k in shared
+        )
+        return "" if is_same else "other settings"
+
+
+def is_shipped(task: str, weights_sha256: str) -> bool:
+    shipped = bundle_root(task) / "models/model.pt"
+    return shipped.is_file() and sha256(shipped) == weights_sha256
+
+
+def _arguments(step: Any) -> dict[str, Any]:
+    """The plain values that it keeps, and for a file its checksum. Where the results go shapes no mask."""
+    named = inspect.signature(type(step).__init__).parameters
+    arguments = {}
+    for name, value in getattr(step, "__dict__", {}).items():
+        if isinstance(value, Path) and value.is_file():
+            arguments[f"{name}_sha256"] = sha256(value)
+        elif (
+            isinstance(step, MapTransform)
+            and isinstance(value, Transform)
+            and not isinstance(value, Compose | MapTransform)
+        ):
+            arguments |= _arguments(value)  # MONAI's dictionary transforms wrap one for arrays
+        elif name in named and name not in ("keys", "name", "allow_missing_keys"):
+            with suppress(TypeError, ValueError):
+                arguments[name] = json.loads(json.dumps(value, allow_nan=False))
+    return arguments
+
+
+class Setups:
+    """Those of an output folder, by their keys."""
+
+    def __init__(self, output_dir: Path) -> None:
+        self.folder = output_dir / MEMORY / "setups"
+        self.known: dict[str, Setup] = {}
+
+    def __getitem__(self, key: str) -> Setup:
+        if key not in self.known:
+            path = self.folder / f"{key}.json"
+            try:
+                self.known[key] = Setup(**read_json(path))
+            except TypeError:
+                raise InputError(f"{path}: it is damaged, or of a later release of capsnet_monai") from None
+        return self.known[key]
+
+    def add(self, setup: Setup) -> str:
+        with suppress(InputError):
+            if self[setup.key] == setup:
+                return setup.key
+        write_text(self.folder / f"{setup.key}.json", json.dumps(asdict(setup)))
+        self.known[setup.key] = setup
+        return setup.key
