@@ -5,9 +5,11 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 
 from capsnet_monai.data.naming import MEMORY, record_path
+from capsnet_monai.data.participants import Participants
 from capsnet_monai.data.sources import source_at
 from capsnet_monai.errors import InputError
 from capsnet_monai.outputs.claims import Claim, Claims
@@ -32,13 +34,14 @@ def take_over(output_dir: Path, claims: Claims, setups: Setups) -> list[Claim]:
         # All of them, so that a job which finds the takeover half done comes to the same end.
         records = dict(_by_mask(paths, output_dir))
         rows = _rows_of(records, output_dir / "measurements.csv")
-        superseded = _settle_twins(records, rows, output_dir)
+        superseded, people = _settle_twins(records, rows, output_dir), Participants(output_dir)
         for mask in (mask for mask in records if record_path(output_dir, mask) not in claimed):
             row, (name, ending) = rows.get(mask, {}), _split(mask)
             setup = records[mask]["setup"] or setups.add(earlier_setup(output_dir, mask, records[mask]["result"], row))
             image = os.path.abspath(as_typed(row["input"])) if row else ""
             files = [str(file) for file in source_at(Path(image), setups[setup].task).files] if image else []
-            claim = Claim(name, ending, name, image, files, setup, setup, is_superseded=mask in superseded)
+            person = asdict(people.of(Path(image))) if image else {}
+            claim = Claim(name, ending, name, image, files, setup, setup, person, is_superseded=mask in superseded)
             known.append(claims.stake(claim))
     return [claim for claim in known if not claim.is_superseded]
 

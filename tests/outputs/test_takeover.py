@@ -61,6 +61,17 @@ def test_a_correction_made_before_the_upgrade_counts(released, first):
     assert (len(released.masks()), released.masks()[name]) == (len(table), correction)
 
 
+def test_collect_knows_each_subject_for_the_review_and_keeps_it_without_the_scans(released):
+    (released.root / IMAGES / "participants.tsv").write_text("participant_id\tage\nsub-case0\t71\n")
+    (released.out / "review.csv").write_text("input,decision\nsub-case0,reject\n")
+    assert released.collect() == 0
+    table = released.rows()
+    assert [table[0][column] for column in ("subject", "age", "review")] == ["sub-case0", "71", "reject"]
+    shutil.rmtree(released.root / IMAGES)
+    assert released.collect() == 0
+    assert released.rows() == table
+
+
 @pytest.mark.parametrize("table", ["as written", "from a spreadsheet", "deleted"])
 def test_another_input_of_a_known_name_replaces_no_mask_and_the_known_ones_keep_theirs(released, table):
     path, masks = released.out / "measurements.csv", released.masks()
