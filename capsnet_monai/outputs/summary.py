@@ -4,7 +4,7 @@ import json
 import logging
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -52,9 +52,14 @@ def write_summary(folder: OutputFolder, rows: Sequence[Row], view: View | None =
 
 def _add_reviews(folder: OutputFolder, rows: Sequence[Row]) -> list[dict[str, Any]]:
     """Give each row its ``review`` and ``note``, and return all decisions for the page."""
-    claims = [claim for claim in folder.claims if not claim.is_superseded]
-    reviews, masks = Reviews(folder, claims), {row["mask"] for row in rows}
-    reviews.bind(claim for claim in claims if claim.mask in masks or claim.mask in reviews.by_mask)
+    people = {row["mask"]: row["participant"] for row in rows}  # a participants.tsv may have come since the run
+    claims = [
+        replace(claim, participant=people.get(claim.mask, claim.participant))
+        for claim in folder.claims
+        if not claim.is_superseded
+    ]
+    reviews = Reviews(folder, claims)
+    reviews.bind(claim for claim in claims if claim.mask in people or claim.mask in reviews.by_mask)
     reviews.warn()
     for row in rows:
         row.update(reviews.of(row))

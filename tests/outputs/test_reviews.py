@@ -54,6 +54,11 @@ def test_a_row_may_give_the_end_of_a_path_or_a_name_and_a_rerun_reads_it_too(rev
     assert "1 was accepted and 1 was rejected" in (reviewed.out / "methods.md").read_text("utf-8")
 
 
+def test_a_row_may_give_a_subject_that_a_participants_table_named_after_the_run(reviewed):
+    (reviewed.root / "in/participants.tsv").write_text("participant_id\nsub-b\n")
+    assert decide(reviewed, "input,decision\nsub-b,accept\n") == ["", "", "accept"]
+
+
 def test_a_row_that_cannot_be_used_is_named_and_the_others_count(reviewed, capsys):
     reviewed.add("in/more/a.png", 9)
     reviewed.run()
