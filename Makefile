@@ -10,7 +10,7 @@ WORKERS ?= 2
 PYTEST := OMP_NUM_THREADS=1 THP_MEM_ALLOC_ENABLE=1 $(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile \
 	--no-loadscope-reorder --durations 30
 
-.PHONY: install label-env bids-env demo jsrt lint test test-quick
+.PHONY: install label-env bids-env demo jsrt chest-weights lint test test-quick
 
 install: .venv/installed
 
@@ -53,6 +53,24 @@ jsrt: install
 			--overlay paper $(if $(OVERLAY),--overlay $(OVERLAY)) $(if $(STEPS),--max-steps $(STEPS)); \
 		$(BIN)/capsnet-monai evaluate chest --data "$(DATA)" --training-fold $$fold \
 			--weights "$(JSRT_OUT)/fold$$fold/model.pt" --out "$(JSRT_OUT)/fold$$fold/scores"; \
+	done
+
+# The recipe of the shipped chest weights, as their card describes it. Each training resumes if it is stopped.
+CHEST_OUT ?= runs/chest
+CHEST_TRAIN = $(BIN)/capsnet-monai train chest --data "$(DATA)" --overlay films
+CHEST_RUN = $(BIN)/python -m monai.bundle run --bundle_root bundles/chest_xray_matwo \
+	--config_file bundles/chest_xray_matwo/configs
+chest-weights: install
+	$(if $(DATA),,$(error Give the folder with the five sets: make chest-weights DATA=FOLDER))
+	$(CHEST_TRAIN) --overlay teacher --bfloat16 --out "$(CHEST_OUT)/teacher"
+	$(CHEST_RUN)/teach.json --dataset_dir "$(DATA)" --weights "$(CHEST_OUT)/teacher/model.pt" --bfloat16 True \
+		--output_dir "$(CHEST_OUT)/taught"
+	$(CHEST_RUN)/train_finder.json --dataset_dir "$(DATA)" --taught "$(CHEST_OUT)/taught" --output_dir "$(CHEST_OUT)/finder"
+	set -e; for network in student student_unet; do \
+		run="$(CHEST_OUT)/$$network"; \
+		$(CHEST_TRAIN) --overlay student --overlay $$network --overlay untaught --out "$${run}1"; \
+		$(CHEST_TRAIN) --overlay student --overlay $$network --weights "$${run}1/model.pt" --out "$${run}2"; \
+		$(CHEST_RUN)/without_clavicles.json --weights "$${run}2/model.pt" --output_dir "$${run}2/default"; \
 	done
 
 lint: install

@@ -22,7 +22,7 @@ NETWORKS = {
     "SegCaps, binary": ("chest", ["paper", "segcaps_binary"], (128, 128), BOTH),
     "SegCaps, six classes": ("chest", ["paper", "segcaps_softmax"], (128, 128), BOTH),
     "Their paper's U-Net": ("chest", ["paper", "paper_unet"], (128, 128), PLAIN),
-    "Shipped chest capsules": ("chest", [], (128, 128), BOTH),
+    "Shipped chest capsules": ("chest", ["student"], (256, 256), BOTH),
 }
 TENFOLD = {2: (2.5, 4), 3: (2.5, 2, 2)}
 MEMORY_MIB = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**20

@@ -11,6 +11,8 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.nn.modules.loss import _Loss
 
+from capsnet_monai.networks import ChestFinder
+
 CONVERSIONS = ("forgiving", "sigmoid", "none")
 
 
@@ -221,6 +223,17 @@ class FinderLoss(_Loss):
         return 1 - dice + F.binary_cross_entropy_with_logits(logits, brain) + distance
 
 
+class ChestFinderLoss(_Loss):
+    """For ``ChestFinder``, on targets of the way, whether it is mirrored, and the chest's four edges."""
+
+    def forward(self, outputs: Tensor, target: Tensor) -> Tensor:
+        ways, mirrored, extents = ChestFinder.parts(outputs)
+        upright = (target[:, 0] == 0).float()
+        mirror = F.binary_cross_entropy_with_logits(mirrored, target[:, 1], upright)
+        edges = (upright[:, None] * (extents.flatten(1) - target[:, 2:]).abs()).mean()
+        return F.cross_entropy(ways, target[:, 0].long()) + mirror + 20 * edges
+
+
 class SidedDiceCELoss(_Loss):
     """Dice and cross-entropy over classes that both sides share, and cross-entropy for the side.
 
@@ -256,3 +269,35 @@ class SidedDiceCELoss(_Loss):
         dice = (2 * overlaps + self.smooth) / (probabilities.sum(0) + sizes + self.smooth)
         side = F.binary_cross_entropy_with_logits(of_left[:, 0], sides.clamp_min(0), weight=(sides >= 0).float())
         return -log_right.mean() + self.dice_weight * (1 - dice[sizes > 0].mean()) + side
+
+
+class PartialLabelLoss(_Loss):
+    """Dice and cross-entropy on as much of a chest film as its labels say.
+
+    It takes the scores of the background, both lungs, the heart and both clavicles, and a target as
+    :mod:`capsnet_monai.transforms.films.targets` describes it, which may be coarser. The organs compete among
+    themselves alone, so their four scores also segment what lies behind a clavicle.
+
+    Args:
+        scale: multiplies the scores, as in :class:`ScaledDiceCELoss`.
+        weights: of the organs, the bones and the lung fields.
+    """
+
+    def __init__(self, scale: float = 1.0, weights: Sequence[float] = (1.0, 0.5, 0.5)) -> None:
+        super().__init__()
+        self.scale, self.weights = scale, weights
+
+    def forward(self, scores: Tensor, target: Tensor) -> Tensor:
+        logits = self.scale * F.avg_pool2d(scores, scores.shape[-1] // target.shape[-1])
+        organs, clavicles = logits.split([4, 2], 1)
+        bones = torch.cat([organs.logsumexp(1, True), clavicles], 1)
+        groups = zip(self.weights, (organs, bones, organs[:, :3]), target.split([4, 3, 3], 1), strict=True)
+        return torch.stack([weight * _where_known(*group) for weight, *group in groups]).sum()
+
+
+def _where_known(logits: Tensor, shares: Tensor) -> Tensor:
+    """Cross-entropy plus Dice without the first class. A pixel whose shares are all 0 costs nothing."""
+    logs, known = logits.log_softmax(1), shares.sum(1, keepdim=True)
+    found, true = (logs.exp() * known)[:, 1:], shares[:, 1:]
+    dice = (found - true).square().sum([2, 3]) / ((found.square() + true.square()).sum([2, 3]) + 1)
+    return dice.mean() - (shares * logs).sum(1).mean()

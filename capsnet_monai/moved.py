@@ -84,6 +84,10 @@ MOVED: dict[str, str | Callable[[], Any]] = {
     "transforms.brain.likeness": "transforms.brain.inspection",
     "transforms.brain.loading:read_volume": "readers.tensors:read_volume",
     "transforms.brain.pieces": "transforms.brain.components",
+    **{
+        f"transforms.chest.fitting:{name}": f"transforms.chest.borders:{name}"
+        for name in ("BLANK_SHARE", "BLANK_TOLERANCE", "STRETCH", "MOST_GRAIN", "LEAST_BAND")
+    },
     "transforms.chest.loading:as_meta_tensor": "readers.tensors:as_meta_tensor",
     "transforms.chest.loading:read_radiograph": "readers.tensors:read_radiograph",
     "transforms.chest.pieces": "transforms.chest.components",

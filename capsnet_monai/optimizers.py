@@ -1,10 +1,11 @@
-"""An optimiser that needs fewer steps than Adam."""
+"""Optimisers that need fewer steps than Adam."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.optim.optimizer import ParamsT
 
 # The quintic that moves every singular value near 1 in five rounds, from Jordan et al. 2024.
 QUINTIC = (3.4445, -4.775, 2.0315)
@@ -61,3 +62,72 @@ def orthogonalized(matrix: Tensor) -> Tensor:
         gram = matrix @ matrix.T
         matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic), matrix, beta=linear)
     return matrix
+
+
+class Soap(torch.optim.Optimizer):
+    """SOAP (Vyas et al. 2024): AdamW in the eigenvectors of the gradients' covariance along each axis of a parameter.
+
+    A capsule layer's parameters have short axes, for child types, parent types, taps and matrix entries, along which
+    the gradients are strongly correlated. Undoing that costs little, and saves many steps.
+
+    Args:
+        interval: the steps between updates of the eigenvectors.
+    """
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: float,
+        betas: tuple[float, float] = (0.95, 0.99),
+        weight_decay: float = 0.0,
+        interval: int = 10,
+    ) -> None:
+        super().__init__(params, {"lr": lr, "betas": betas, "weight_decay": weight_decay, "interval": interval})
+
+    @torch.no_grad()
+    def step(self, closure: Callable[[], float] | None = None) -> None:  # type: ignore[override]
+        if closure is not None:
+            raise ValueError("Soap takes no closure.")
+        for group in self.param_groups:
+            for parameter in group["params"]:
+                if parameter.grad is not None:
+                    self._update(parameter, group)
+
+    def _update(self, parameter: Tensor, group: dict[str, Any]) -> None:
+        state, (first, second) = self.state[parameter], group["betas"]
+        # The last axes of a kernel or a matrix count as one.
+        gradient = parameter.grad.flatten(min(2, parameter.dim() - 1))  # type: ignore[union-attr]
+        if state:
+            state["count"] += 1
+            state["mean"].lerp_(gradient, 1 - first)
+            state["square"].lerp_(_rotated(gradient, state["bases"]).square(), 1 - second)
+            scale = (state["square"] / (1 - second ** state["count"])).sqrt() + 1e-10
+            direction = _rotated(_rotated(state["mean"], state["bases"]) / scale, [basis.T for basis in state["bases"]])
+            parameter.mul_(1 - group["lr"] * group["weight_decay"])
+            parameter.sub_(direction.view_as(parameter), alpha=group["lr"] / (1 - first ** state["count"]))
+        else:  # the first gradient only gives the first eigenvectors
+            state.update(count=0, mean=torch.zeros_like(gradient), square=torch.zeros_like(gradient))
+            state["covariances"] = [gradient.new_zeros(side, side) for side in gradient.shape]
+        for axis, covariance in enumerate(state["covariances"]):
+            rows = gradient.movedim(axis, 0).reshape(len(covariance), -1)
+            covariance.addmm_(rows, rows.T, beta=second, alpha=1 - second)
+        if not state["count"]:
+            state["bases"] = [torch.linalg.eigh(covariance)[1].flip(1) for covariance in state["covariances"]]
+        elif state["count"] % group["interval"] == 0:
+            _follow_eigenvectors(state)
+
+
+def _rotated(values: Tensor, bases: Sequence[Tensor]) -> Tensor:
+    """Each product moves the first axis to the end, so all are back in place after the last."""
+    for basis in bases:
+        values = (values.reshape(len(basis), -1).T @ basis).view(*values.shape[1:], -1)
+    return values
+
+
+def _follow_eigenvectors(state: dict[str, Any]) -> None:
+    """One round of the power iteration, with the vectors and their second moments in the order of the eigenvalues."""
+    for axis, (covariance, basis) in enumerate(zip(state["covariances"], state["bases"], strict=True)):
+        product = covariance @ basis
+        order = (basis * product).sum(0).argsort(descending=True)
+        state["square"] = state["square"].index_select(axis, order)
+        state["bases"][axis] = torch.linalg.qr(product[:, order])[0]

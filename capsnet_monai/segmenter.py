@@ -16,6 +16,7 @@ from capsnet_monai.runs.engine import with_scores, without_writers
 from capsnet_monai.runs.setting_types import misfits
 from capsnet_monai.runs.workflows import load_workflow, mark_as_set, require_id
 from capsnet_monai.tasks import find_task
+from capsnet_monai.transforms.chest.measuring import TURNS
 from capsnet_monai.transforms.labels import in_file_values
 from capsnet_monai.utils.files import as_path
 
@@ -31,8 +32,8 @@ class Segmentation:
         affine: of a brain's mask, to RAS in mm.
         labels: each structure's value in the mask.
         measurements: as the columns of measurements.csv. One that is not known is None.
-        status: ``"ok"``, or ``"warning"`` with a ``message``.
-        reasons: for the warning. The whole brain's message gives only the first of them.
+        status: ``"ok"``, or ``"warning"`` with a ``message``. A film that was put right has a message in either case.
+        reasons: for the warning. The message may give only the first of them.
     """
 
     mask: np.ndarray
@@ -103,7 +104,8 @@ class Segmenter:
             raise find_cause(error) from None
         result = dict(case["result"])
         status, message = result.pop("status"), result.pop("message")
-        reasons = tuple(result.pop("reasons", [message] if message else []))
+        reasons = tuple(result.pop("reasons", [message] if status != "ok" else []))
+        result.pop(TURNS, None)
         values = {value: self.labels[name] for name, value in self.model.labels.items()}
         left_values = {self.model.labels[name]: value for name, value in (self._left_values or {}).items()}
         relabelled = with_voxels(case["pred"], in_file_values(case["pred"], values, left_values))

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from capsnet_monai.errors import InputError
 from capsnet_monai.readers.formats import RADIOGRAPHS, VOLUMES, Formats
+from capsnet_monai.utils.folders import bundles_folder
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,10 @@ class Switch(NamedTuple):
     flag: str
     help: str
     default: bool | None = None
+
+    @property
+    def name(self) -> str:
+        return self.flag.removeprefix("--").replace("-", "_")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +61,7 @@ class Task:
         own_layout: names those besides images/ and labels/, in the message that no labelled scans were found.
         label_presets: the names in ``data.presets.PRESETS`` that ``--labels`` takes.
         folds: the values that ``--training-fold`` takes.
+        variants: flags of its command, ``evaluate`` and ``label-app`` that choose the weights in ``models/NAME/``.
     """
 
     name: str
@@ -82,6 +88,7 @@ class Task:
     own_layout: str
     label_presets: Sequence[str] = ()
     folds: Sequence[int] = ()
+    variants: Sequence[Switch] = ()
 
 
 PAIRED_FOLDERS = Deferred("capsnet_monai.data.labelled:paired_cases")
@@ -146,6 +153,7 @@ CHEST = Task(
     layouts=(Deferred("capsnet_monai.data.labelled:jsrt_cases"), PAIRED_FOLDERS),
     own_layout="JSRT's .IMG files with SCR's fold1/ and fold2/",
     folds=(1, 2),
+    variants=(Switch("--clavicles", "also segment the clavicles, as 4 and 5; they are model-labelled"),),
 )
 
 TASKS = {task.name: task for task in (BRAIN, CHEST, WHOLE_BRAIN)}
@@ -158,6 +166,10 @@ def find_task(name: str) -> Task:
 
 
 def bundle_root(task: str) -> Path:
-    """The task's bundle: inside the package in a wheel, and beside it in a checkout."""
-    package = Path(__file__).resolve().parent
-    return (package if (package / "bundles").is_dir() else package.parent) / "bundles" / find_task(task).bundle
+    return bundles_folder() / find_task(task).bundle
+
+
+def shipped_weights(task: str) -> list[Path]:
+    """The task's default weights, and then those of its variants."""
+    folders = ["", *(variant.name for variant in find_task(task).variants)]
+    return [bundle_root(task) / "models" / folder / "model.pt" for folder in folders]

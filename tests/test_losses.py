@@ -7,12 +7,14 @@ from monai.losses import DiceLoss
 from capsnet_monai.losses import (
     ForgivingDiceBCELoss,
     ForgivingDiceLoss,
+    PartialLabelLoss,
     ScaledDiceCELoss,
     SidedDiceCELoss,
     SpreadLoss,
     WeightedBCELoss,
     WeightedSoftmaxLoss,
 )
+from capsnet_monai.networks import ResNetUNet
 
 LENGTHS = torch.tensor([[[0.05, 0.3, 0.7, 0.95]]])
 TARGET = torch.tensor([[[0.0, 0, 1, 1]]])
@@ -134,3 +136,19 @@ def test_the_sided_loss_equals_a_case_worked_by_hand():
     dice = (2 * 0.7 / (1.1 + 1) + 2 * 1.4 / (1.6 + 2) + 2 * 0.5 / (0.75 + 1)) / 3  # the last class is absent
     side = -torch.tensor([0.75, 0.6]).log().sum() / 4  # only the twins have one
     assert loss(logits, torch.tensor([[[0, 1, 2, 3]]])).item() == pytest.approx(entropy + 1 - dice + side)
+
+
+def test_partial_labels_cost_nothing_where_they_are_met_or_unknown():
+    target, scores = torch.zeros(1, 10, 2, 2), torch.randn(1, 6, 4, 4)
+    assert PartialLabelLoss()(scores, target) == 0
+    target[:, [1, 5]] = 1  # the left clavicle over the left lung
+    met = torch.tensor([0.0, 20, 0, 0, 40, 0]).view(1, 6, 1, 1).expand(1, 6, 4, 4)
+    assert PartialLabelLoss()(met, target) < 1e-6
+    assert PartialLabelLoss()(met[:, [1, 0, 2, 3, 4, 5]], target) > 20
+
+
+def test_lung_fields_leave_the_teachers_heart_and_clavicles_alone():
+    teacher, target = ResNetUNet(), torch.zeros(2, 10, 32, 32)
+    target[:, 8] = 1
+    PartialLabelLoss()(teacher(torch.randn(2, 1, 32, 32)), target).backward()
+    assert (teacher.output.bias.grad.abs() > 1e-5).tolist() == [True] * 3 + [False] * 3

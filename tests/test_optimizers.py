@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch import nn
 
-from capsnet_monai.optimizers import MuonAdamW, orthogonalized
+from capsnet_monai.optimizers import MuonAdamW, Soap, orthogonalized
 
 
 def network():
@@ -45,13 +45,28 @@ def test_a_hidden_weight_moves_as_under_pytorchs_muon_and_the_others_as_under_ad
         assert (mine - other).norm() < 0.03 * (other - first).norm()  # PyTorch's computes in bfloat16
 
 
-def test_a_stored_state_goes_on_as_if_it_had_not_stopped(tmp_path):
+def test_soap_solves_a_problem_with_correlated_inputs_far_sooner_than_adamw():
+    inputs = torch.randn(200, 12) @ (torch.logspace(0, -2, 12)[:, None] * torch.linalg.qr(torch.randn(12, 12))[0])
+    targets, errors = inputs @ torch.randn(12, 3), []
+    for kind in (Soap, torch.optim.AdamW):
+        weight = nn.Parameter(torch.zeros(12, 3))
+        optimizer = kind([weight], 0.1, betas=(0.9, 0.99), weight_decay=0)
+        for _ in range(150):
+            optimizer.zero_grad()
+            (loss := (inputs @ weight - targets).square().mean()).backward()
+            optimizer.step()
+        errors.append(loss.item())
+    assert errors[0] < errors[1] / 10
+
+
+@pytest.mark.parametrize("build", [MuonAdamW, lambda model, rate: Soap(model.parameters(), rate, interval=1)])
+def test_a_stored_state_goes_on_as_if_it_had_not_stopped(build, tmp_path):
     model = network()
-    optimizer = MuonAdamW(model, 0.01)
+    optimizer = build(model, 0.01)
     step(model, optimizer)
     torch.save(optimizer.state_dict(), tmp_path / "state.pt")
     resumed = copy.deepcopy(model)
-    restored = MuonAdamW(resumed, 0.5)
+    restored = build(resumed, 0.5)
     restored.load_state_dict(torch.load(tmp_path / "state.pt"))
     step(model, optimizer, seed=1)
     step(resumed, restored, seed=1)

@@ -34,6 +34,13 @@ def add_network_flags(
     command.add_argument("--compile", action="store_true", default=None, help="run the network through torch.compile")
 
 
+def add_variant_flags(command: Any) -> None:
+    """Those of all tasks, for a command that takes any task."""
+    for task in tasks.TASKS.values():
+        for variant in task.variants:
+            command.add_argument(variant.flag, action="store_true", default=None, help=f"{task.name}: {variant.help}")
+
+
 def add_data_flag(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--data", metavar="LIST_OR_FOLDER", dest="dataset_dir", type=Path, required=True, help=DATA_HELP

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from capsnet_monai.cli.flags import WEIGHTS_HELP, add_command
+from capsnet_monai.cli.flags import WEIGHTS_HELP, add_command, add_variant_flags
 from capsnet_monai.cli.startup import import_libraries
 from capsnet_monai.tasks import TASKS
 
@@ -16,6 +16,7 @@ def add_to(commands: Any) -> None:
     start = label.add_mutually_exclusive_group()
     start.add_argument("--weights", metavar="FILE", type=Path, help=f"with --task, {WEIGHTS_HELP}")
     start.add_argument("--restore", action="store_true", help="go back to the shipped weights")
+    add_variant_flags(start)
     label.set_defaults(action="label-app")
 
 
@@ -23,4 +24,6 @@ def run(task: str | None, settings: Mapping[str, Any]) -> None:
     import_libraries()
     from capsnet_monai.monai_label.app import install_bundles
 
-    install_bundles(tasks=[task] if task else list(TASKS), **settings)
+    variant = next((one.name for record in TASKS.values() for one in record.variants if settings[one.name]), None)
+    tasks = [task] if task else list(TASKS)
+    install_bundles(settings["app"], tasks, settings["weights"], settings["restore"], variant)

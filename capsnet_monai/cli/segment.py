@@ -27,6 +27,6 @@ def add_to(commands: Any) -> None:
             type=shard,
             help="as job K of N, with K from 1, take a share of the inputs and leave the table to the command collect",
         )
-        for switch in task.switches:
+        for switch in (*task.switches, *task.variants):
             command.add_argument(switch.flag, action="store_true", default=switch.default, help=switch.help)
         command.set_defaults(task=task.name, action="inference")

@@ -12,6 +12,7 @@ from capsnet_monai.cli.flags import (
     add_data_flag,
     add_network_flags,
     add_overlay_flag,
+    add_variant_flags,
     count,
     preset_or_table,
 )
@@ -32,11 +33,16 @@ def add_to(commands: Any) -> None:
     evaluate = add_command(commands, "evaluate", "Score a model on a list's test section, or on a whole folder.")
     add_network_flags(evaluate)
     _add_labelled_data(evaluate, OVERLAY_HELP)
+    add_variant_flags(evaluate)
     evaluate.set_defaults(action="evaluate")
 
 
 def flag_of_another_task(task: str, settings: Mapping[str, Any]) -> str | None:
-    """What to tell a user who gave a fold or a preset that the task does not have."""
+    """What to tell a user who gave a fold, a preset or a variant that the task does not have."""
+    for other in TASKS.values():
+        for variant in other.variants:
+            if settings.get(variant.name) and variant not in TASKS[task].variants:
+                return f"{variant.flag} is for the task {other.name}"
     fold, preset = settings.get("training_fold"), settings.get("label_preset")
     if fold and fold not in TASKS[task].folds:
         owners = [other.name for other in TASKS.values() if fold in other.folds]

@@ -33,6 +33,7 @@ class TrainingLog:
             return
         engine.add_event_handler(Events.STARTED, self._open)
         engine.add_event_handler(Events.ITERATION_COMPLETED, self._log_step)
+        engine.register_events(*ValidationEvents)  # a run need not validate
         engine.add_event_handler(ValidationEvents.SCORED, self._log_validation)
         engine.add_event_handler(Events.COMPLETED, lambda: self.opened.close())
         engine.add_event_handler(Events.EXCEPTION_RAISED, self._close_and_raise)

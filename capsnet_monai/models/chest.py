@@ -2,17 +2,19 @@
 
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import Any
+from typing import Any, Self
 
 from capsnet_monai.errors import InputError
 from capsnet_monai.models.architectures import LOGIT_NETWORKS, MATRIX_NETWORKS, VECTOR_NETWORKS
 from capsnet_monai.models.description import ModelDescription
-from capsnet_monai.models.quality import Limits, Range, check_limits, check_range, check_ranges
+from capsnet_monai.models.quality import Limits, Range, check_factors, check_limits, check_range, check_ranges
+from capsnet_monai.networks import ResNetUNet
 
 INTENSITIES = ("equalized", "percentiles")
 IMAGE_SIZES = range(8, 1025)
 SINGLE_LUNGS = {"left_lung": 1, "right_lung": 2}
 BOTH_LUNGS = "lungs"
+CLAVICLES = ("left_clavicle", "right_clavicle")
 
 
 class ChestModel(ModelDescription):
@@ -26,13 +28,21 @@ class ChestModel(ModelDescription):
         limits: of the quality metrics. This and the next two take the place of the config's.
         plausible_percent: the least and the greatest share of the image for each structure.
         plausible_ratio: the least and the greatest cardiothoracic ratio.
+        finds_chest: a first pass puts an inverted or turned film right, and the network sees only the chest in it.
+        dice_estimate: the factor of each quality metric in ``expected_dice``, and the ``intercept``.
     """
 
     task = "chest"
-    networks = MATRIX_NETWORKS | {"SegCaps": VECTOR_NETWORKS["SegCaps"]} | LOGIT_NETWORKS
-    keys = ("architecture", "labels", "image_size", "intensities")
+    networks = MATRIX_NETWORKS | {"SegCaps": VECTOR_NETWORKS["SegCaps"]} | LOGIT_NETWORKS | {"ResNetUNet": ResNetUNet}
+    keys = ("architecture", "labels", "image_size", "intensities", "finds_chest")
+    defaults = MappingProxyType({"finds_chest": False})
     quality_keys = MappingProxyType(
-        {"limits": check_limits, "plausible_percent": check_ranges, "plausible_ratio": check_range}
+        {
+            "limits": check_limits,
+            "plausible_percent": check_ranges,
+            "plausible_ratio": check_range,
+            "dice_estimate": check_factors,
+        }
     )
 
     def __init__(
@@ -44,10 +54,17 @@ class ChestModel(ModelDescription):
         limits: Limits | None = None,
         plausible_percent: Mapping[str, Range] | None = None,
         plausible_ratio: Range | None = None,
+        finds_chest: bool = False,
+        dice_estimate: Mapping[str, float] | None = None,
     ) -> None:
         super().__init__(architecture, labels)
-        self.image_size, self.intensities = image_size, intensities
-        self.set_quality(limits=limits, plausible_percent=plausible_percent, plausible_ratio=plausible_ratio)
+        self.image_size, self.intensities, self.finds_chest = image_size, intensities, _checked_flag(finds_chest)
+        self.set_quality(
+            limits=limits,
+            plausible_percent=plausible_percent,
+            plausible_ratio=plausible_ratio,
+            dice_estimate=dice_estimate,
+        )
         if type(image_size) is not int or image_size not in IMAGE_SIZES:
             raise InputError(f"image_size must be from {IMAGE_SIZES[0]} to {IMAGE_SIZES[-1]}, got {image_size!r}")
         if intensities not in INTENSITIES:
@@ -60,6 +77,13 @@ class ChestModel(ModelDescription):
                 f"the network needs {len(self.labels) + 1} out_channels, for the background and each label, "
                 f"got {self.out_channels}"
             )
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> Self:
+        """A subclass's constructor need not take ``finds_chest``."""
+        model = cls(**{key: stored[key] for key in cls.keys if key != "finds_chest"})
+        model.finds_chest = _checked_flag(stored.get("finds_chest", False))
+        return model
 
     @property
     def scores_background(self) -> bool:
@@ -80,3 +104,9 @@ class ChestModel(ModelDescription):
 
     def mask_value(self, name: str) -> int:
         return self.labels[name if name in self.labels else BOTH_LUNGS]
+
+
+def _checked_flag(finds_chest: Any) -> bool:
+    if type(finds_chest) is not bool:
+        raise InputError(f"finds_chest must be true or false, got {finds_chest!r}")
+    return finds_chest

@@ -2,7 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Self, TypeVar
 
@@ -10,6 +10,7 @@ from torch import nn
 
 from capsnet_monai.errors import InputError, one_line
 from capsnet_monai.models.architectures import WORD, check_architecture
+from capsnet_monai.models.weights import tensor_shapes
 from capsnet_monai.utils.files import as_path, read_json, write_text
 
 FORMAT_VERSION = 1
@@ -135,7 +136,20 @@ def find_description(weights: Path) -> Path | None:
     )
 
 
-def describe_weights(weights: str | Path, default: Description) -> Description:
-    """The description stored beside the weights, or ``default`` for a lone file."""
+def describe_weights(
+    weights: str | Path, default: Description, alike: Sequence[Path] = (), structures: Sequence[str] = ()
+) -> Description:
+    """The description stored beside the weights, or ``default`` for a lone file.
+
+    Args:
+        alike: other weights. A lone file with tensors of the same shapes as one of them takes its description.
+        structures: that the weights must have.
+    """
     path = find_description(as_path(weights))
-    return default if path is None else default.read(path)
+    if path is None and alike and as_path(weights).is_file():
+        shapes = tensor_shapes(as_path(weights))
+        path = next((find_description(other) for other in alike if tensor_shapes(other) == shapes), None)
+    model = default if path is None else default.read(path)
+    if missing := [name for name in structures if name not in model.labels]:
+        raise InputError(f"{weights}: these weights do not segment {' or '.join(missing)}")
+    return model

@@ -19,6 +19,11 @@ def read_tensors(path: Path) -> Any:
         raise InputError(f"{path}: damaged, or not a PyTorch file that holds only tensors") from None
 
 
+def tensor_shapes(path: Path) -> dict[str, Any]:
+    stored = read_tensors(path)
+    return {key: getattr(value, "shape", None) for key, value in stored.items()} if isinstance(stored, dict) else {}
+
+
 def write_tensors(path: Path, content: Any) -> None:
     # Given a path, torch would store its name in the archive, and equal weights would differ in their checksums.
     with replacing(path) as partial, partial.open("wb") as file:

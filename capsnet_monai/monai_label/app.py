@@ -10,11 +10,12 @@ from pathlib import Path
 
 from torch import nn
 
-from capsnet_monai.errors import InputError
-from capsnet_monai.models import ModelDescription, build_network, describe_weights
+from capsnet_monai.errors import InputError, find_cause
+from capsnet_monai.models import ModelDescription, build_network
 from capsnet_monai.models.weights import load_weights, save_weights
 from capsnet_monai.monai_label.configs import FINDER, label_configs
-from capsnet_monai.tasks import bundle_root, find_task
+from capsnet_monai.runs.workflows import load_workflow
+from capsnet_monai.tasks import bundle_root, find_task, shipped_weights
 from capsnet_monai.utils.backups import copy_file, set_aside
 from capsnet_monai.utils.files import replacing
 
@@ -31,16 +32,22 @@ class Choice:
     network: nn.Module
 
 
-def install_bundles(app: Path, tasks: list[str], weights: Path | None = None, restore: bool = False) -> None:
+def install_bundles(
+    app: Path, tasks: list[str], weights: Path | None = None, restore: bool = False, variant: str | None = None
+) -> None:
     """Copy each task's bundle to ``app/model/``, and log how to start its server. A new ``app`` is created.
 
-    Weights that are there stay, unless ``weights`` or ``restore`` replaces them. What is replaced is set aside.
+    Weights that are there stay, unless ``weights``, ``restore`` or a ``variant`` of their task, such as
+    ``"clavicles"``, replaces them. What is replaced is set aside.
     """
     sample = _find_sample_app()
     is_new = not app.exists() or (app.is_dir() and not any(app.iterdir()))
     if not is_new and not (app / "main.py").is_file():
         raise InputError(f"{app}: not a MONAI Label app, since it has no main.py; give an app or a new folder")
-    choices = {task: _choose(task, app / "model" / bundle_root(task).name, weights, restore) for task in tasks}
+    choices = {}
+    for task in tasks:
+        chosen = next((path for path in shipped_weights(task)[1:] if path.parent.name == variant), weights)
+        choices[task] = _choose(task, app / "model" / bundle_root(task).name, chosen, restore)
     if is_new:
         _create_app(app, sample)
     for task, choice in choices.items():
@@ -74,13 +81,24 @@ def _choose(task: str, folder: Path, weights: Path | None, restore: bool) -> Cho
         raise InputError(f"{folder}: it links to the installed bundle, which training would change; remove the link")
     chosen = weights or (present if present.exists() and not restore else root / "models/model.pt")
     try:
-        model = describe_weights(chosen, find_task(task).model.load().read(root / "models/model.json"))
+        model = _description(task, chosen)
         network = build_network(model)
         load_weights(network, chosen)
     except InputError as error:
         remedy = ". --restore puts the shipped weights there" if chosen == present else ""
         raise InputError(f"{error}{remedy}") from None
     return Choice(folder, chosen, model, network)
+
+
+def _description(task: str, weights: Path) -> ModelDescription:
+    """As the task's command describes them, also without a model.json."""
+    try:
+        model: ModelDescription = load_workflow(task, "inference", {"weights": weights}).parser.get_parsed_content(
+            "model"
+        )
+    except RuntimeError as error:  # the parser's wrapper
+        raise find_cause(error) from None
+    return model
 
 
 def _install_weights(choice: Choice, root: Path) -> None:
@@ -111,7 +129,7 @@ def _number_from_one(model: ModelDescription) -> None:
 
 
 def _install_other_files(choice: Choice, root: Path) -> None:
-    patterns = ("LICENSE", "docs/*", "configs/**/*.json")
+    patterns = ("LICENSE", "docs/*", "labels/*", "configs/**/*.json")
     contents = {path.relative_to(root): path.read_bytes() for pattern in patterns for path in root.glob(pattern)}
     for name, text in label_configs(root / "configs", choice.model).items():
         contents[Path("configs", name)] = text.encode()

@@ -2,10 +2,12 @@
 
 from capsnet_monai.networks.brain_finder import BrainFinder
 from capsnet_monai.networks.caps_unet import CapsUNet
+from capsnet_monai.networks.chest_finder import ChestFinder
 from capsnet_monai.networks.layers import ConvCapsules, TransposedConvCapsules
 from capsnet_monai.networks.matrix_layers import MatrixCapsules, PrimaryMatrixCapsules, TransposedMatrixCapsules
 from capsnet_monai.networks.matrix_nets import MatVecCapsNet, MatwoCapsNet
 from capsnet_monai.networks.matrix_routing import add_coordinates, dual_routing, joined_dynamic_routing, psquash
+from capsnet_monai.networks.resnet_unet import ResNetUNet
 from capsnet_monai.networks.routing import capsule_lengths, dynamic_routing, squash
 from capsnet_monai.networks.slim_unet import SlimUNet
 from capsnet_monai.networks.vector_nets import CapsNet3D, SegCaps, VectorCapsNet
@@ -14,11 +16,13 @@ __all__ = [
     "BrainFinder",
     "CapsNet3D",
     "CapsUNet",
+    "ChestFinder",
     "ConvCapsules",
     "MatVecCapsNet",
     "MatrixCapsules",
     "MatwoCapsNet",
     "PrimaryMatrixCapsules",
+    "ResNetUNet",
     "SegCaps",
     "SlimUNet",
     "TransposedConvCapsules",

@@ -56,6 +56,8 @@ class MatwoCapsNet(PrimaryMatrixCapsules):
         stem_stride: above 1, all capsules lie on a grid that is so much coarser, and the scores are interpolated.
         matrix_std: of the matrices' random start. The authors' program has 0.01.
         stem_depth: the number of plain convolutions before the first capsules. Each after the first has a kernel of 3.
+        regroup_output: whether ``regroup`` applies to the output layer too. If not, each class has weights of its own
+            there, so that classes can be dropped or added and the others keep their scores.
 
     Example::
 
@@ -79,6 +81,7 @@ class MatwoCapsNet(PrimaryMatrixCapsules):
         stem_stride: int = 1,
         matrix_std: float = MATRIX_STD,
         stem_depth: int = 1,
+        regroup_output: bool = True,
     ) -> None:
         require_counts(out_channels=out_channels, primary_types=primary_types, out_iterations=out_iterations)
         stem = stem_kernel_size, pose_shape, appearance_shape, stem_stride, stem_depth
@@ -97,6 +100,7 @@ class MatwoCapsNet(PrimaryMatrixCapsules):
 
         table = [*layers, ("same", out_channels, 1, out_iterations)]
         self.layers = build_layers(table, {"types": primary_types}, build)
+        self.layers[-1].regroup = regroup and regroup_output  # type: ignore[assignment]
         self.kinds = [row[0] for row in table]
         for name, parameter in self.named_parameters():
             if name.endswith(("pose", "appearance")):

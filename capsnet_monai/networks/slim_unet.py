@@ -13,14 +13,24 @@ class SlimUNet(nn.Module):
 
     Every level has the same width, and two 3×3 convolutions with ReLU on the way down and again on the way up. It
     pools by averaging, upsamples linearly, and has no normalisation. MONAI's U-Nets have no such form.
+
+    Args:
+        stem_stride: above 1, a strided convolution comes first and the logits are interpolated, as in ``MatwoCapsNet``.
     """
 
     def __init__(
-        self, spatial_dims: int = 2, in_channels: int = 1, out_channels: int = 6, features: int = 16, levels: int = 4
+        self,
+        spatial_dims: int = 2,
+        in_channels: int = 1,
+        out_channels: int = 6,
+        features: int = 16,
+        levels: int = 4,
+        stem_stride: int = 1,
     ) -> None:
         super().__init__()
         require_spatial_dims(spatial_dims)
         require_counts(in_channels=in_channels, out_channels=out_channels, features=features, levels=levels)
+        require_counts(stem_stride=stem_stride)
         self.spatial_dims, self.in_channels = spatial_dims, in_channels
         self.mode = "bilinear" if spatial_dims == 2 else "trilinear"
 
@@ -34,6 +44,12 @@ class SlimUNet(nn.Module):
                 convolution(inputs, features, 3), nn.ReLU(), convolution(features, features, 3), nn.ReLU()
             )
 
+        self.stem_stride, self.stem = stem_stride, nn.Sequential()
+        if stem_stride > 1:
+            stem = Conv[Conv.CONV, spatial_dims](
+                in_channels, features, 2 * stem_stride - 1, stem_stride, stem_stride - 1
+            )
+            self.stem, in_channels = nn.Sequential(stem, nn.ReLU()), features
         self.down = nn.ModuleList(level(features if index else in_channels) for index in range(levels))
         self.up = nn.ModuleList(level(2 * features if index else features) for index in range(levels))
         self.pool = Pool[Pool.AVG, spatial_dims](2, ceil_mode=True)
@@ -42,7 +58,7 @@ class SlimUNet(nn.Module):
     def forward(self, image: Tensor) -> Tensor:
         if not torch.jit.is_tracing():
             check_image(image, self.spatial_dims, self.in_channels)
-        features = image
+        features = self.stem(image)
         skips: list[Tensor] = []
         for index, level in enumerate(self.down):
             if index > 0:
@@ -55,6 +71,8 @@ class SlimUNet(nn.Module):
                 features = torch.cat([F.interpolate(features, skip.shape[2:], mode=self.mode), skip], 1)
             features = level(features)
         logits: Tensor = self.output(features)
+        if self.stem_stride > 1:
+            logits = F.interpolate(logits, image.shape[2:], mode=self.mode)
         return logits
 
 

@@ -86,7 +86,7 @@ class CorrectedMask:
         is_edited = self.original is None or not np.array_equal(self.labels, self.original)
         measurements = self.editing.measure(self.record["result"], self.original, self.mask)
         scan = self.scan if self.scan is not None else self.mask * 0
-        case = {"image": scan, "radiograph": scan, "pred": self.mask}
+        case = {"image": scan, "radiograph": scan, "pred": self.mask, "result": self.record["result"]}
         if self.original is not None:
             case["changed"] = self.labels != self.original
         pictures = self.setup.view.pictures(case)

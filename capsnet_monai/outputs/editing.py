@@ -20,7 +20,7 @@ from capsnet_monai.readers.pictures import read_picture
 from capsnet_monai.readers.tensors import as_meta_tensor, read_volume
 from capsnet_monai.transforms.brain.loading import LoadVolumed
 from capsnet_monai.transforms.chest.loading import LoadRadiographd
-from capsnet_monai.transforms.chest.measuring import MeasureAreasd
+from capsnet_monai.transforms.chest.measuring import TURNS, MeasureAreasd
 from capsnet_monai.transforms.whole_brain.measuring import columns_with_sums
 
 Result = Mapping[str, Any]
@@ -95,6 +95,8 @@ class AreaEditing(Editing):
         return {"pixel_mm": math.sqrt(mm2 / (pixels or 1))}
 
     def measure(self, earlier: Result, original: np.ndarray | None, mask: MetaTensor) -> Result:
-        image = MetaTensor(torch.empty(0), meta={"pixel_mm": mask.meta.get("pixel_mm", 0)})
+        image = MetaTensor(
+            torch.empty(0), meta={"pixel_mm": mask.meta.get("pixel_mm", 0), TURNS: earlier.get(TURNS, 0)}
+        )
         result: Result = MeasureAreasd(self.model)({"pred": mask, "image": image})["result"]
         return result

@@ -17,13 +17,15 @@ from capsnet_monai.data.naming import MEMORY
 from capsnet_monai.errors import InputError
 from capsnet_monai.models import ModelDescription
 from capsnet_monai.reporting.views import View
-from capsnet_monai.tasks import bundle_root, find_task
+from capsnet_monai.tasks import bundle_root, find_task, shipped_weights
 from capsnet_monai.transforms.saving import SaveNiftiMaskd
 from capsnet_monai.utils.checksums import checksum, sha256
 from capsnet_monai.utils.files import read_json, write_text
 
 # They leave the mask's voxels and values as they are.
 INCIDENTAL = ("bids", "dicom_seg")
+# The checksum of those that the first release shipped.
+FIRST_CHEST_WEIGHTS = "6f3972f32ad4d23df1615da13cea6e161978d835f7d5ca72531675cb5b02dc4a"
 
 
 @dataclass(frozen=True)
@@ -100,8 +102,8 @@ class Setup:
 
 
 def is_shipped(task: str, weights_sha256: str) -> bool:
-    shipped = bundle_root(task) / "models/model.pt"
-    return shipped.is_file() and sha256(shipped) == weights_sha256
+    checksums = [sha256(path) for path in shipped_weights(task) if path.is_file()]
+    return weights_sha256 in (*checksums, FIRST_CHEST_WEIGHTS)
 
 
 def _arguments(step: Any) -> dict[str, Any]:

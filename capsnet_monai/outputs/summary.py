@@ -32,6 +32,7 @@ def write_summary(folder: OutputFolder, rows: Sequence[Row], view: View | None =
 
     columns = [*FIRST_COLUMNS, *(column for one in views for column in one.columns), *PROVENANCE]
     columns = list(dict.fromkeys([*columns, *(column for one in views for column in one.last_columns), *STUDY_COLUMNS]))
+    columns = list(dict.fromkeys([*columns, *(column for one in views for column in one.added_columns)]))
     added = _participant_columns(rows, columns)
     cells = (row | {column: row["participant"]["cells"].get(name) for name, column in added.items()} for row in rows)
     write_guarded(folder.path / "measurements.csv", table_text([*columns, *added.values()], cells))

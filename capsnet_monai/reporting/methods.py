@@ -25,6 +25,11 @@ REFERENCES = {
     "Journal of Cognitive Neuroscience 19(9):1498-1507, 2007.",
     "wingspan": "Dong N, et al. Unsupervised Domain Adaptation for Automatic Estimation of Cardiothoracic Ratio. "
     "MICCAI, 2018.",
+    "winther": "Winther HB, et al. COVID-19 Image Repository. Hannover Medical School, 2020.",
+    "kermany": "Kermany D, et al. Labeled Optical Coherence Tomography (OCT) and Chest X-Ray Images for "
+    "Classification. Mendeley Data, doi:10.17632/rscbjbr9sj.2, 2018.",
+    "nih": "Wang X, et al. ChestX-ray8: Hospital-scale Chest X-ray Database and Benchmarks on Weakly-Supervised "
+    "Classification and Localization of Common Thorax Diseases. CVPR, 2017.",
 }
 NETWORKS = {
     "CapsNet3D": ("a 3D capsule network with dynamic routing", "avesta", "sabour"),

@@ -16,13 +16,13 @@ from capsnet_monai.reporting.overlays import draw_overlay, width_at
 from capsnet_monai.reporting.panels import Picture, draw_panel, windowed
 from capsnet_monai.reporting.slices import HEIGHT, draw_slices
 from capsnet_monai.transforms.brain.measuring import volume_columns
-from capsnet_monai.transforms.chest.measuring import RATIO, area_columns
-from capsnet_monai.transforms.quality import in_words
-from capsnet_monai.transforms.whole_brain.judging import EXPECTED_DICE
+from capsnet_monai.transforms.chest.measuring import RATIO, TURNS, area_columns
+from capsnet_monai.transforms.quality import EXPECTED_DICE, in_words
 from capsnet_monai.transforms.whole_brain.measuring import INTRACRANIAL
 
 UNITS = {"mm³": "mm^3", "mm²": "mm^2", "px": "pixels"}
 BRAIN_FINDER = "The volume of the brain finder's mask: the brain with its ventricles and the fluid around it."
+DICE_MEANING = "The mean Dice of the network's mask, from 0 to 1, as estimated from the case alone."
 ALL_ROUND: Planes = {"axial": (0.2, 0.5, 0.8), "coronal": (0.5,)}
 # The hippocampus is long and thin, so its length shows in sagittal slices, and its head, body and tail in coronal ones.
 ALONG_HIPPOCAMPUS: Planes = {"sagittal": (0.4, 0.7), "coronal": (0.8, 0.45, 0.15)}
@@ -40,6 +40,8 @@ class View(ABC):
     measures: list[Measure]
     # They follow the version and the weights' checksum.
     last_columns: Sequence[str] = ()
+    # They follow the columns that every task has.
+    added_columns: Sequence[str] = ()
     model: Any = None
     # The macro of the template methods.md that describes the task.
     method = ""
@@ -171,9 +173,8 @@ class WholeBrainView(VolumeView):
             f"{part}_mm3": (f"The volume of the {in_words(part)}: the sum of {', '.join(names)}.", UNITS["mm³"])
             for part, names in self.model.sums.items()
         }
-        dice = "The mean Dice of the network's mask, from 0 to 1, as estimated from the case alone."
         inside = f"{BRAIN_FINDER} It is empty for a stripped brain."
-        return super().meanings() | sums | {EXPECTED_DICE: (dice, ""), INTRACRANIAL: (inside, UNITS["mm³"])}
+        return super().meanings() | sums | {EXPECTED_DICE: (DICE_MEANING, ""), INTRACRANIAL: (inside, UNITS["mm³"])}
 
     def _group(self, name: str) -> str:
         if name not in ATLAS:
@@ -192,10 +193,11 @@ class ChestView(View):
     overlay_description = "The radiograph with the structures outlined"
     overlay_height = 384
     method = "chest"
+    added_columns = (EXPECTED_DICE,)
 
     def __init__(self, model: ChestModel) -> None:
         self.model, self.labels, self.columns = model, model.labels, [RATIO, *area_columns(model)]
-        self.measures = [Measure(RATIO, RATIO, decimals=3)]
+        self.measures = [Measure(RATIO, RATIO, decimals=3), Measure(EXPECTED_DICE, "expected_Dice", decimals=2)]
         for ending, unit in (("mm2", "mm²"), ("px", "px")):
             self.measures += [Measure(f"{name}_{ending}", name, unit) for name in model.labels]
 
@@ -212,13 +214,17 @@ class ChestView(View):
         return [{"title": "", "panels": [draw_panel(np.asarray(grey), labels, "", "RL", self.overlay_height, 0.1)]}]
 
     def meanings(self) -> dict[str, tuple[str, str]]:
-        return super().meanings() | {RATIO: ("The heart's width over that of both lungs together.", "")}
+        ratio = "The heart's width over that of both lungs together."
+        return super().meanings() | {RATIO: (ratio, ""), EXPECTED_DICE: (DICE_MEANING, "")}
 
 
 def _radiograph_and_mask(case: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray]:
-    pixels = case["radiograph"].numpy()[0]
+    """As (rows, columns), and upright, so that the letters for right and left hold."""
+    pixels, turns = case["radiograph"].numpy()[0], case.get("result", {}).get(TURNS, 0)
     step = 1 + min(pixels.shape) // (2 * RADIOGRAPH_PIXELS)
-    pixels, mask = (image.reshape(pixels.shape)[::step, ::step].T for image in (pixels, case["pred"].numpy()))
+    pixels, mask = (
+        np.rot90(image.reshape(pixels.shape), -turns)[::step, ::step].T for image in (pixels, case["pred"].numpy())
+    )
     return windowed(pixels, np.percentile(pixels[::2, ::2], [1, 99])), mask.astype(np.uint8)
 
 

@@ -53,7 +53,13 @@ class MapLabelsd(MapTransform):
             # Label files that were saved with a scale factor hold values such as 59.0004.
             case[key] = MetaTensor(relabel(given.as_tensor().round(), self.values)).copy_meta_from(given)
             if self.check:
-                self._require_fit(stored, case[key], data[self.image_key], data.get("files", ()))
+                turns = getattr(data.get("pred"), "meta", {}).get("quarter_turns")  # of a film that was put right
+                self._require_fit(
+                    stored,
+                    case[key].rot90(-turns, (1, 2)) if turns else case[key],
+                    data[self.image_key],
+                    data.get("files", ()),
+                )
         return case
 
     def _require_fit(self, given: MetaTensor, mapped: MetaTensor, image: MetaTensor, files: Sequence[Path]) -> None:

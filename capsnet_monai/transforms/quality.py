@@ -9,6 +9,7 @@ import math
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from monai.transforms import Transform
 from monai.utils import convert_to_tensor
@@ -18,6 +19,7 @@ from capsnet_monai.models.quality import Limits
 
 # One fault sets off many signs, and those of the scan itself come first.
 MOST_REASONS = 4
+EXPECTED_DICE = "expected_dice"
 
 
 class Sign(NamedTuple):
@@ -45,6 +47,25 @@ def with_verdict(data: Mapping[Hashable, Any], limits: Limits, doubts: Sequence[
         reasons[MOST_REASONS:] = [f"and {len(reasons) - MOST_REASONS} more doubts"]
     message = "; ".join([*data["image"].meta.get("warnings", []), *reasons])
     return {**data, "result": {"status": "warning" if message else "ok", "message": message, **data["result"]}}
+
+
+def expected_dice(signs: Mapping[str, Sign], factors: Mapping[str, float]) -> Sign:
+    """A straight line through the quality metrics that have ``factors``, with an ``intercept``."""
+    metrics = {"intercept": 1.0} | {name: sign.value for name, sign in signs.items()}
+    estimate = sum(factor * metrics.get(name, 0) for name, factor in factors.items())
+    return Sign(round(float(np.clip(np.nan_to_num(estimate), 0, 1)), 3), "the network is unsure of the structures")
+
+
+def with_leading_reason(
+    data: Mapping[Hashable, Any], reasons: Mapping[str, str], low_dice: Sign | None
+) -> dict[Hashable, Any]:
+    """Give the ``result`` a status, all the ``reasons``, and as its message the first of them with its advice."""
+    message = ""
+    if reasons:
+        reason, advice = next(iter(reasons.items()))
+        message = f"{reason}{f', and the expected Dice is only {low_dice.value:.2f}' if low_dice else ''}. {advice}"
+    verdict = {"status": "warning" if reasons else "ok", "message": message, "reasons": list(reasons)}
+    return {**data, "result": {**verdict, **data["result"]}}
 
 
 def with_warning(data: Mapping[Hashable, Any], warning: str) -> dict[Hashable, Any]:

@@ -1,4 +1,4 @@
-"""List the files below a folder."""
+"""List the files below a folder, and find the folder of the bundles."""
 
 import logging
 import os
@@ -37,3 +37,9 @@ def _visible(names: list[str]) -> list[str]:
 
 def _warn_of_folder(error: OSError) -> None:
     logger.warning("%s: cannot be listed (%s), so any scans in it are left out", error.filename, error.strerror)
+
+
+def bundles_folder() -> Path:
+    """Inside the package in a wheel, and beside it in a checkout."""
+    package = Path(__file__).resolve().parents[1]
+    return (package if (package / "bundles").is_dir() else package.parent) / "bundles"

@@ -41,11 +41,12 @@ NETWORKS = {
     "SegCaps 3D": partial(SegCaps, 3, **VECTORS, balanced=True),
     "VectorCapsNet": partial(VectorCapsNet, 2, **VECTORS, balanced=True),
     "Matwo 2D": partial(MatwoCapsNet, 2, **MATWO),
-    "Matwo 2D, deep strided stem": partial(MatwoCapsNet, 2, **MATWO, stem_stride=2, stem_depth=3),
+    "Matwo 2D, deep strided stem": partial(MatwoCapsNet, 2, **MATWO, stem_stride=2, stem_depth=3, regroup_output=False),
     "Matwo 3D": partial(MatwoCapsNet, 3, **MATWO, regroup=False),
     "MatVec, dual": partial(MatVecCapsNet, 2, **MATRICES),
     "MatVec, dynamic": partial(MatVecCapsNet, 2, **MATRICES, routing="dynamic"),
     "SlimUNet 2D": partial(SlimUNet, 2, features=8, levels=3),
+    "SlimUNet 2D, strided stem": partial(SlimUNet, 2, features=8, levels=2, stem_stride=2),
     "SlimUNet 3D": partial(SlimUNet, 3, features=8, levels=3),
 }
 LAYERS = {

@@ -4,16 +4,22 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import torch
 from monai.transforms import Transform
+from monai.utils import convert_to_tensor
 from scipy import ndimage
+from torch import Tensor
 
 from capsnet_monai.geometry.components import largest_component
 from capsnet_monai.models import ChestModel
-from capsnet_monai.models.chest import BOTH_LUNGS, SINGLE_LUNGS
+from capsnet_monai.models.architectures import MATRIX_NETWORKS, VECTOR_NETWORKS
+from capsnet_monai.models.chest import BOTH_LUNGS, CLAVICLES, SINGLE_LUNGS
 from capsnet_monai.transforms.labels import ScoresToLabelsd
 from capsnet_monai.transforms.quality import Sign, in_words, with_signs
 
 LAID_OUT = ("left_lung", "right_lung", "heart")
+# The losses take a capsule's score times this for its logit.
+CAPSULE_SCALE = 8
 
 
 class InspectRadiographd(Transform):
@@ -21,9 +27,16 @@ class InspectRadiographd(Transform):
 
     def __init__(self, model: ChestModel) -> None:
         self.labels, self.to_labels = model.labels, ScoresToLabelsd("pred", model)
+        self.channels, self.finds_chest = model.channels, model.finds_chest
+        self.scale = CAPSULE_SCALE if model.architecture["name"] in MATRIX_NETWORKS | VECTOR_NETWORKS else 1
+        # The first pass came with weights whose organs go on behind the clavicles. They are judged without them.
+        self.organs = [name not in CLAVICLES for name in self.channels]
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
-        pixels, mask = (image[0].cpu().numpy() for image in (data["image"], self.to_labels(data)["pred"]))
+        scores = convert_to_tensor(data["pred"], track_meta=False).cpu()
+        if self.finds_chest and sum(self.organs) > 1:
+            scores = scores.masked_fill(~torch.tensor(self.organs)[:, None, None], -torch.inf)
+        pixels, mask = (image[0].cpu().numpy() for image in (data["image"], self.to_labels({"pred": scores})["pred"]))
         found = {name: largest_component(mask == self.labels[name]) for name in LAID_OUT if name in self.labels}
         found = {name: inside for name, inside in found.items() if inside.any()}
         levels = data["image"].meta["grey_levels"]
@@ -36,7 +49,18 @@ class InspectRadiographd(Transform):
             signs |= _layout(found, data["image"].meta["content_size"])
         for name, inside in found.items():
             signs |= _outline(name, inside)
+        if self.finds_chest:
+            signs["mirrored"] = Sign(data["image"].meta["mirrored"], "the chest looks mirrored")
+        signs["confidence"] = Sign(self._confidence(scores), "the network is unsure of the structures")
         return with_signs(data, signs)
+
+    def _confidence(self, scores: Tensor) -> float:
+        """The mean Dice that the mask would have if the network's probabilities were right."""
+        shares = (self.scale * scores).softmax(0) if len(scores) > 1 else torch.cat([1 - scores, scores])
+        shares = shares[shares.flatten(1).any(1)].flatten(1)
+        best, winner = shares.max(0)
+        overlaps, sizes = (winner.bincount(weights, len(shares)) for weights in (best, None))
+        return float((2 * overlaps / (sizes + shares.sum(1)))[1:].mean().nan_to_num())
 
 
 def _mediastinum(coarse: np.ndarray) -> dict[str, Sign]:

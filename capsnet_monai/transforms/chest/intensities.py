@@ -40,7 +40,11 @@ class NormalizeRadiographd(MapTransform):
         if high - low <= 1e-5 * abs(high):
             raise InputError(f"{image.meta.get('filename_or_obj', 'the image')}: the image is almost blank")
         scaled = (pixels - low) / (high - low)
-        if self.equalize:
-            # Knots keep a least distance, or the rounding errors in a flat area would be stretched into a pattern.
-            scaled = np.interp(scaled, np.quantile(scaled, LEVELS) + 0.05 * (LEVELS - 0.5), LEVELS)
-        return torch.from_numpy(2 * scaled - 1).float()
+        return torch.from_numpy(2 * (equalized(scaled) if self.equalize else scaled) - 1).float()
+
+
+def equalized(scaled: np.ndarray) -> np.ndarray:
+    """Pixels of about 0 to 1, with a flat histogram."""
+    # Knots keep a least distance, or the rounding errors in a flat area would be stretched into a pattern.
+    knots = np.quantile(np.sort(scaled, None), LEVELS) + 0.05 * (LEVELS - 0.5)
+    return np.asarray(np.interp(scaled, knots, LEVELS))

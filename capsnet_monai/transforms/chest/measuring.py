@@ -10,11 +10,17 @@ from torch import Tensor
 
 from capsnet_monai.errors import InputError
 from capsnet_monai.models import ChestModel
-from capsnet_monai.models.chest import BOTH_LUNGS, SINGLE_LUNGS
-from capsnet_monai.models.quality import Limits
-from capsnet_monai.transforms.quality import in_words, with_verdict
+from capsnet_monai.models.chest import BOTH_LUNGS, CLAVICLES, SINGLE_LUNGS
+from capsnet_monai.models.quality import Limits, check_factors
+from capsnet_monai.transforms.chest.framing import lie_of
+from capsnet_monai.transforms.chest.judging import with_judgement
+from capsnet_monai.transforms.quality import EXPECTED_DICE, Sign, expected_dice, in_words, with_signs, with_verdict
 
 RATIO = "cardiothoracic_ratio"
+# The result of a film that was put right has this key too, by which its corrected mask is measured.
+TURNS = "quarter_turns"
+# In pixels. Networks that see more still segment a chest of this size well.
+LEAST_CHEST = 128
 
 
 def area_columns(model: ChestModel) -> list[str]:
@@ -41,6 +47,10 @@ def require_lung_sides(channels: Mapping[str, Tensor], source: str) -> None:
         raise InputError(f"{source}: the left lung lies on the image's left, but left is the patient's left")
 
 
+def upright_mask(case: Mapping[Hashable, Any]) -> Tensor:
+    return lie_of(case["image"]).upright(case["pred"].as_tensor())
+
+
 def _width(columns: Tensor) -> int:
     return int(columns.max() - columns.min()) + 1
 
@@ -52,23 +62,29 @@ class MeasureAreasd(Transform):
         self.labels = model.labels
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
-        mask, pixel_mm = data["pred"].as_tensor(), data["image"].meta["pixel_mm"]
+        mask, pixel_mm = upright_mask(data), data["image"].meta["pixel_mm"]
         ratio, counts = cardiothoracic_ratio(mask, self.labels), torch.bincount(mask.flatten(), minlength=256)
         measured: dict[str, float | None] = {RATIO: None if ratio is None else round(ratio, 4)}
         for name, value in self.labels.items():
             measured[f"{name}_px"] = int(counts[value])
             measured[f"{name}_mm2"] = round(int(counts[value]) * pixel_mm**2, 1) if pixel_mm else None
+        if turns := data["image"].meta.get(TURNS):
+            measured[TURNS] = turns
         return {**data, "result": {**data.get("result", {}), **measured}}
 
 
 class CheckAreasd(Transform):
     """Give a measured radiograph its ``status``, ``ok`` or ``warning``, and a ``message`` with the reasons.
 
+    A film that was put right says so in its message, which is no reason for a warning.
+
     Args:
         plausible_percent: the least and the greatest share that any structure takes of the image without its borders.
         plausible_ratio: the least and the greatest cardiothoracic ratio.
         max_stray_percent: of a structure, outside its largest piece.
-        limits: of the signs; see :mod:`capsnet_monai.transforms.quality`.
+        limits: of the signs; see :mod:`capsnet_monai.transforms.quality`. If ``expected_dice`` has one, the
+            verdict follows it; see :mod:`capsnet_monai.transforms.chest.judging`.
+        dice_estimate: the factors of ``expected_dice``, in place of the model's.
     """
 
     def __init__(
@@ -78,26 +94,39 @@ class CheckAreasd(Transform):
         plausible_ratio: Sequence[float],
         max_stray_percent: float = 10,
         limits: Limits | None = None,
+        dice_estimate: Mapping[str, float] | None = None,
     ) -> None:
+        self.dice_estimate = dice_estimate or model.quality().get("dice_estimate", {})
+        check_factors("dice_estimate", self.dice_estimate)
         self.model, self.plausible_percent, self.limits = model, plausible_percent, limits or {}
         self.plausible_ratio, self.max_stray_percent = plausible_ratio, max_stray_percent
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         doubts, labels, result = [], self.model.labels, data["result"]
         width, height = data["image"].meta["content_size"]
-        if min(width, height) < self.model.image_size:
+        if min(width, height) < (LEAST_CHEST if self.model.finds_chest else self.model.image_size):
             doubts.append(f"{width}×{height} pixels are coarser than the {self.model.image_size} that the network sees")
         for name in labels:
             share, stray = 100 * result[f"{name}_px"] / (width * height), 100 * data.get("stray", {}).get(name, 0)
             doubts += self._doubts_about(name, share, stray)
         if labels.keys() >= SINGLE_LUNGS.keys():
-            left, right = (data["pred"].as_tensor() == labels[name] for name in SINGLE_LUNGS)
+            left, right = (upright_mask(data) == labels[name] for name in SINGLE_LUNGS)
             if lungs_are_swapped(left, right):
                 doubts.append("the left lung lies on the image's left")
         least, greatest = self.plausible_ratio
         if result[RATIO] is not None and not least <= result[RATIO] <= greatest:
             doubts.append(f"the cardiothoracic ratio is outside the plausible {least} to {greatest}")
-        return with_verdict(data, self.limits, doubts)
+        return self._judged(data, doubts)
+
+    def _judged(self, data: Mapping[Hashable, Any], doubts: Sequence[str]) -> dict[Hashable, Any]:
+        stray = [share for name, share in data.get("stray", {}).items() if name not in CLAVICLES]
+        case = with_signs(data, {"stray_percent": Sign(100 * sum(stray) / max(len(stray), 1), "the mask fell apart")})
+        if self.dice_estimate and "confidence" in case["signs"]:
+            dice = case["signs"][EXPECTED_DICE] = expected_dice(case["signs"], self.dice_estimate)
+            case["result"] = {**case["result"], EXPECTED_DICE: dice.value}
+        case = (with_judgement if EXPECTED_DICE in self.limits else with_verdict)(case, self.limits, doubts)
+        result, note = case["result"], lie_of(data["image"]).in_words()
+        return {**case, "result": {**result, "message": "; ".join(filter(None, [note, result["message"]]))}}
 
     def _doubts_about(self, name: str, share: float, stray: float) -> list[str]:
         words, (least, greatest) = in_words(name), self.plausible_percent.get(name, (0, math.inf))

@@ -2,6 +2,7 @@
 
 from monai.data import MetaTensor
 
+from capsnet_monai.transforms.chest.framing import lie_of
 from capsnet_monai.transforms.chest.measuring import cardiothoracic_ratio, require_lung_sides
 from capsnet_monai.transforms.scoring import ScoreStructuresd
 
@@ -17,6 +18,7 @@ class ScoreAreasd(ScoreStructuresd):
 
     def score(self, mask: MetaTensor, label: MetaTensor) -> dict[str, dict[str, float]]:
         found, true = mask.as_tensor().reshape(label.shape), label.as_tensor()
+        found, true = map(lie_of(mask).upright, (found, true))
         channels = {name: true == value for name, value in self.labels.items()}
         require_lung_sides(channels, label.meta.get("filename_or_obj", "the label"))
         scores = self._compare_all(found, true, (1, 1), label.meta)

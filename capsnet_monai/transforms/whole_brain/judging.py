@@ -8,10 +8,16 @@ from monai.transforms import Transform
 
 from capsnet_monai.models.quality import Limits, check_factors
 from capsnet_monai.models.whole_brain import WholeBrainModel
-from capsnet_monai.transforms.quality import Sign, beyond_limits, with_signs
+from capsnet_monai.transforms.quality import (
+    EXPECTED_DICE,
+    Sign,
+    beyond_limits,
+    expected_dice,
+    with_leading_reason,
+    with_signs,
+)
 from capsnet_monai.transforms.whole_brain.measuring import expected_sizes
 
-EXPECTED_DICE = "expected_dice"
 CHECK_HEADER = "Check the scan's header against its source"
 LOOK = "Look at the overlay before you use the volumes"
 # In the order in which they lead. These warn whatever the expected Dice, which cannot see them all.
@@ -74,13 +80,8 @@ class JudgeMaskd(Transform):
         self.limits, self.terms = limits, dice_estimate
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
-        metrics = {"intercept": 1.0} | {name: sign.value for name, sign in data["signs"].items()}
-        estimate = sum(factor * metrics.get(name, 0) for name, factor in self.terms.items())
-        dice, side = round(float(np.clip(np.nan_to_num(estimate), 0, 1)), 3), float(data["pred"].pixdim.max())
-        signs = {
-            EXPECTED_DICE: Sign(dice, "the network is unsure of the structures"),
-            "slice_mm": Sign(side, f"the slices are {side:.1f} mm thick"),
-        }
+        dice, side = expected_dice(data["signs"], self.terms), float(data["pred"].pixdim.max())
+        signs = {EXPECTED_DICE: dice, "slice_mm": Sign(side, f"the slices are {side:.1f} mm thick")}
         case = with_signs(data, signs)
         beyond = beyond_limits(case["signs"], self.limits)
         is_low = EXPECTED_DICE in beyond
@@ -91,9 +92,5 @@ class JudgeMaskd(Transform):
             advice["handedness"] = advice.pop("handedness")
         reasons = dict.fromkeys(data["image"].meta.get("warnings", []), LOOK)
         reasons |= {beyond[name].doubt: words for name, words in advice.items() if name in beyond}
-        message = ""
-        if reasons:
-            reason, words = next(iter(reasons.items()))
-            message = f"{reason}{f', and the expected Dice is only {dice:.2f}' if is_low else ''}. {words}"
-        verdict = {"status": "warning" if reasons else "ok", "message": message, "reasons": list(reasons)}
-        return {**case, "result": {**verdict, **data["result"], EXPECTED_DICE: dice}}
+        case["result"] = {**data["result"], EXPECTED_DICE: dice.value}
+        return with_leading_reason(case, reasons, beyond.get(EXPECTED_DICE))

@@ -1,0 +1,32 @@
+"""Fine-tune weights whose network is not the one that a bundle trains from a random start."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from capsnet_monai.models.description import find_description
+from capsnet_monai.utils.files import as_path, read_json
+
+
+def starting_settings(weights: str | Path | None, configured: Mapping[str, Any], config: str | Path) -> dict[str, Any]:
+    """The ``configured`` settings, with those of the weights' model.json in the place of all that are at their default.
+
+    That happens only if the network is at its default and the weights are for another, so that they could not load.
+
+    Args:
+        config: the shipped train.json, which has the defaults.
+    """
+    description = find_description(as_path(weights)) if weights else None
+    stored, defaults = read_json(description) if description else {}, read_json(as_path(config))
+    if not isinstance(stored, dict) or not isinstance(stored.get("architecture"), dict):
+        return dict(configured)  # loading the weights says what is wrong
+    outputs = configured["architecture"]["arguments"].get("out_channels")
+    own, default, start = (_with_outputs(one["architecture"], outputs) for one in (configured, defaults, stored))
+    if own != default or start == default:
+        return dict(configured)
+    settings = {key: stored.get(key, value) if value == defaults[key] else value for key, value in configured.items()}
+    return settings | {"architecture": start}
+
+
+def _with_outputs(architecture: Mapping[str, Any], out_channels: int | None) -> dict[str, Any]:
+    return {**architecture, "arguments": {**architecture.get("arguments", {}), "out_channels": out_channels}}

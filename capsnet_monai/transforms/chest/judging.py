@@ -1,0 +1,40 @@
+"""The verdict on a radiograph whose model has a limit for ``expected_dice``."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+from capsnet_monai.models.quality import Limits
+from capsnet_monai.transforms.quality import EXPECTED_DICE, beyond_limits, with_leading_reason
+
+LOOK = "Look at the overlay before you use the measurements"
+OTHER_FILM = "Use another film of this person if there is one"
+# These only explain a low expected Dice. Any other metric warns whenever it is beyond its limits.
+CAUSES = {
+    "mediastinum": "Check that it is a frontal radiograph of the chest",
+    "lung_ratio": LOOK,
+    "heart_depth": LOOK,
+    "ragged_percent": LOOK,
+}
+ADVICE = {
+    "grey_levels": "Export the film again with all its greys",
+    "noise": OTHER_FILM,
+    "echo": OTHER_FILM,
+    "sharpness": OTHER_FILM,
+    "edge_percent": "Leave out its area, and check the ratio",
+    "tilt_degrees": "The ratio's widths run along the image's rows, so check them",
+    "mirrored": "Check the side marker, since the film may be mirrored or the patient's organs reversed",
+}
+
+
+def with_judgement(data: Mapping[Hashable, Any], limits: Limits, faults: Sequence[str]) -> dict[Hashable, Any]:
+    """Warn of the header, of metrics beyond their limits, of the ``faults`` of the mask, and of a low expected Dice."""
+    beyond = beyond_limits(data["signs"], limits)
+    low = beyond.pop(EXPECTED_DICE, None)
+    kinds = {name: name.partition(".")[0] for name in beyond}
+    reasons = dict.fromkeys(data["image"].meta.get("warnings", []), LOOK)
+    reasons |= {beyond[name].doubt: ADVICE.get(kind, LOOK) for name, kind in kinds.items() if kind not in CAUSES}
+    reasons |= dict.fromkeys(faults, LOOK)
+    if low:
+        reasons |= {beyond[name].doubt: CAUSES[kind] for name, kind in kinds.items() if kind in CAUSES}
+        reasons[low.doubt] = LOOK
+    return with_leading_reason(data, reasons, low)
