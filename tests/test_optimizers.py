@@ -51,7 +51,8 @@ def test_soap_solves_a_problem_with_correlated_inputs_far_sooner_than_adamw():
     for kind in (Soap, torch.optim.AdamW):
         weight = nn.Parameter(torch.zeros(12, 3))
         optimizer = kind([weight], 0.1, betas=(0.9, 0.99), weight_decay=0)
-        for _ in range(150):
+        for rate in torch.linspace(0.1, 0, 150).tolist():
+            optimizer.param_groups[0]["lr"] = rate
             optimizer.zero_grad()
             (loss := (inputs @ weight - targets).square().mean()).backward()
             optimizer.step()

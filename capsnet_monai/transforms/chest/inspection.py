@@ -57,7 +57,7 @@ class InspectRadiographd(Transform):
     def _confidence(self, scores: Tensor) -> float:
         """The mean Dice that the mask would have if the network's probabilities were right."""
         shares = (self.scale * scores).softmax(0) if len(scores) > 1 else torch.cat([1 - scores, scores])
-        shares = shares[shares.flatten(1).any(1)].flatten(1)
+        shares = shares[shares.flatten(1).any(1)].flatten(1).double()
         best, winner = shares.max(0)
         overlaps, sizes = (winner.bincount(weights, len(shares)) for weights in (best, None))
         return float((2 * overlaps / (sizes + shares.sum(1)))[1:].mean().nan_to_num())

@@ -53,7 +53,7 @@ class RandClutterd(Randomizable, Transform):
     def _lines(self, draw: ImageDraw.ImageDraw, side: int) -> float:
         """Wires, catheters and tubes, each a cubic Bézier curve."""
         along = np.linspace(0, 1, 32)[:, None]
-        basis = [1, 3, 3, 1] * along ** np.arange(4) * (1 - along) ** np.arange(3, -1, -1)
+        basis = np.array([1, 3, 3, 1]) * along ** np.arange(4) * (1 - along) ** np.arange(3, -1, -1)
         for _ in range(self.R.randint(1, 7)):
             curve = (side * basis @ self.R.uniform(-0.2, 1.2, (4, 2))).ravel().tolist()
             width = max(1, round(side / 256 * self.R.choice([1, 1, 1, 2, 2, 4, 7])))

@@ -7,9 +7,11 @@ from typing import Any
 import torch
 from monai.inferers import Inferer
 from monai.transforms import Transform
+from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional as F
 
+from capsnet_monai.geometry.components import largest_component
 from capsnet_monai.models import ChestModel, build_network
 from capsnet_monai.models.weights import load_weights
 from capsnet_monai.transforms.chest.fitting import resize
@@ -34,10 +36,21 @@ class TeachFilmd(Transform):
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         sides = self.model.image_size, round(ZOOM * self.model.image_size)
         scores = torch.stack([self._scores(data["image"], side) for side in sides]).mean(0)
-        return {**data, "label": as_bytes(completed(data["label"] / WHOLE, scores))}
+        return {**data, "label": as_bytes(completed(data["label"] / WHOLE, _without_islands(scores)))}
 
     def _scores(self, film: Tensor, side: int) -> Tensor:
         view = self.normalize({"image": resize(film, (side, side))})["image"].as_tensor()
         with torch.no_grad():
             scores = self.inferer(view[None].to(self.device), self.network)
         return F.interpolate(scores, TARGET_SIDE, mode="bilinear")[0].cpu()
+
+
+def _without_islands(scores: Tensor) -> Tensor:
+    """Rule each structure out around its stray components, which would also widen the box of the chest."""
+    organs, everything = scores[:4].argmax(0).numpy(), scores.argmax(0).numpy()
+    for channel in range(1, len(scores)):
+        inside = (organs if channel < 4 else everything) == channel
+        if inside.any():
+            kept = largest_component(inside)
+            scores[channel, torch.from_numpy(ndimage.binary_dilation(inside & ~kept, iterations=4) & ~kept)] -= 20
+    return scores
