@@ -62,8 +62,8 @@ CHEST_RUN = $(BIN)/python -m monai.bundle run --bundle_root bundles/chest_xray_m
 	--config_file bundles/chest_xray_matwo/configs
 chest-weights: install
 	$(if $(DATA),,$(error Give the folder with the five sets: make chest-weights DATA=FOLDER))
-	$(CHEST_TRAIN) --overlay teacher --bfloat16 --out "$(CHEST_OUT)/teacher"
-	$(CHEST_RUN)/teach.json --dataset_dir "$(DATA)" --weights "$(CHEST_OUT)/teacher/model.pt" --bfloat16 True \
+	$(CHEST_TRAIN) --overlay teacher --out "$(CHEST_OUT)/teacher"
+	$(CHEST_RUN)/teach.json --dataset_dir "$(DATA)" --weights "$(CHEST_OUT)/teacher/model.pt" \
 		--output_dir "$(CHEST_OUT)/taught"
 	$(CHEST_RUN)/train_finder.json --dataset_dir "$(DATA)" --taught "$(CHEST_OUT)/taught" --output_dir "$(CHEST_OUT)/finder"
 	set -e; for network in student student_unet; do \

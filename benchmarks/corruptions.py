@@ -138,13 +138,13 @@ def shifted_slices(scan, voxels, random):
 
 
 def saturation(scan, share, _):
-    """A window that is too narrow turns that share of the brain white."""
+    """A window that is too narrow turns that share of the structures white."""
     return replace(scan, voxels=scan.voxels.clip(None, np.quantile(scan.voxels[scan.mask > 0], 1 - share)))
 
 
 def smooth_field(shape, knots, random):
     """Noise with a standard deviation near 1, interpolated from so many values along each axis."""
-    coarse = ndimage.zoom(random.standard_normal([knots] * 3, np.float32), 4)
+    coarse = ndimage.zoom(random.standard_normal([knots] * len(shape), np.float32), 4)
     return ndimage.zoom(coarse, np.divide(shape, coarse.shape), order=1)
 
 

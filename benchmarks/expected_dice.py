@@ -1,7 +1,8 @@
-"""Fit the whole brain's expected_dice, or check it against the real Dice of corrupted scans.
+"""Fit expected_dice, or check it against the real Dice of corrupted scans.
 
     python benchmarks/expected_dice.py fit miccai2012/dataset.json      # prints dice_estimate for model.json
     python benchmarks/expected_dice.py check miccai2012/dataset.json
+    python benchmarks/expected_dice.py fit wingspan/dataset.json --task chest
 
 The fit takes the validation cases. The check takes the test cases, and other kinds of corruption. Each mask gets a
 line with its quality metrics.
@@ -17,6 +18,7 @@ from pathlib import Path
 import corruptions
 import nibabel
 import numpy as np
+from PIL import Image
 from quality import Pipeline, list_cases
 from scipy import optimize, stats
 
@@ -24,24 +26,40 @@ from capsnet_monai.data.presets import atlas_values
 
 METRICS = ["confidence", "stray_percent"]
 FITTED_ON = {
-    corruptions.noise: (0.05, 0.15, 0.3, 0.5, 0.9),
-    corruptions.blur: (1, 1.7, 2.5, 4, 6),
-    corruptions.cropping: (0.25, 0.35, 0.5),
-    corruptions.rotation: (30, 90, 180),
-    corruptions.thick_slices: (3, 5, 8, 14),
-    corruptions.bias: (0.15, 0.3, 0.6, 1),
-    corruptions.flat_greys: (0.5, 0.2, 0.05),
-    corruptions.dark_white_matter: (0.25, 0.33, 0.4, 0.5),
+    "whole-brain": {
+        corruptions.noise: (0.05, 0.15, 0.3, 0.5, 0.9),
+        corruptions.blur: (1, 1.7, 2.5, 4, 6),
+        corruptions.cropping: (0.25, 0.35, 0.5),
+        corruptions.rotation: (30, 90, 180),
+        corruptions.thick_slices: (3, 5, 8, 14),
+        corruptions.bias: (0.15, 0.3, 0.6, 1),
+        corruptions.flat_greys: (0.5, 0.2, 0.05),
+        corruptions.dark_white_matter: (0.25, 0.33, 0.4, 0.5),
+    },
+    "chest": {
+        corruptions.noise: (0.2, 0.5, 0.8, 1.3, 2),
+        corruptions.blur: (3, 6, 9, 14),
+        corruptions.rotation: (20, 30, 45),
+        corruptions.ghosts: (0.35, 0.5, 0.65),
+        corruptions.bias: (0.3, 0.6, 1),
+    },
 }
 CHECKED_ON = {
-    corruptions.ghosts: (0.3, 0.55, 0.8),
-    corruptions.spikes: (0.1, 0.3, 0.8),
-    corruptions.motion: (2, 6, 15),
-    corruptions.voids: (0.05, 0.2, 0.4),
-    corruptions.shifted_slices: (1, 3, 6),
-    corruptions.saturation: (0.4, 0.6, 0.85),
-    corruptions.voxel_size: (1.3, 2),
-    corruptions.inversion: (1,),
+    "whole-brain": {
+        corruptions.ghosts: (0.3, 0.55, 0.8),
+        corruptions.spikes: (0.1, 0.3, 0.8),
+        corruptions.motion: (2, 6, 15),
+        corruptions.voids: (0.05, 0.2, 0.4),
+        corruptions.shifted_slices: (1, 3, 6),
+        corruptions.saturation: (0.4, 0.6, 0.85),
+        corruptions.voxel_size: (1.3, 2),
+        corruptions.inversion: (1,),
+    },
+    "chest": {
+        corruptions.spikes: (0.1, 0.3, 0.8),
+        corruptions.voids: (0.05, 0.2, 0.4),
+        corruptions.saturation: (0.4, 0.6, 0.85),
+    },
 }
 GREAT_LOSS = 0.2
 
@@ -57,6 +75,8 @@ def mean_dice(mask, reference):
 
 
 def with_labels(pipeline, case):
+    if pipeline.task == "chest":
+        return replace(pipeline.read(case["image"]), mask=np.array(Image.open(case["label"])).T)
     numbers = np.zeros(256, np.uint8)
     numbers[list(atlas_values(pipeline.labels).values())] = list(pipeline.labels.values())
     return replace(pipeline.read(case["image"]), mask=numbers[np.asarray(nibabel.load(case["label"]).dataobj, int)])
@@ -118,13 +138,15 @@ def main():
     parser.add_argument("action", choices=["fit", "check"])
     parser.add_argument("list", type=Path)
     parser.add_argument("--weights", type=Path)
+    parser.add_argument("--task", choices=list(FITTED_ON), default="whole-brain")
     arguments = parser.parse_args()
     logging.disable(logging.ERROR)
     actions = {"fit": ("validation", FITTED_ON, print_fit), "check": ("test", CHECKED_ON, print_check)}
     section, kinds, summarize = actions[arguments.action]
     with tempfile.TemporaryDirectory() as folder:
-        pipeline = Pipeline("whole-brain", arguments.weights, Path(folder))
-        summarize(list(score_corruptions(pipeline, list_cases("whole-brain", section, arguments.list), kinds)))
+        pipeline = Pipeline(arguments.task, arguments.weights, Path(folder))
+        cases = list_cases(arguments.task, section, arguments.list)
+        summarize(list(score_corruptions(pipeline, cases, kinds[arguments.task])))
 
 
 if __name__ == "__main__":
