@@ -102,9 +102,11 @@ class Soap(torch.optim.Optimizer):
             state["mean"].lerp_(gradient, 1 - first)
             state["square"].lerp_(_rotated(gradient, state["bases"]).square(), 1 - second)
             scale = (state["square"] / (1 - second ** state["count"])).sqrt() + 1e-10
-            direction = _rotated(_rotated(state["mean"], state["bases"]) / scale, [basis.T for basis in state["bases"]])
+            # A new eigenvector can point where the second moment is still near 0.
+            steps = (_rotated(state["mean"], state["bases"]) / (1 - first ** state["count"]) / scale).clamp(-1, 1)
+            direction = _rotated(steps, [basis.T for basis in state["bases"]])
             parameter.mul_(1 - group["lr"] * group["weight_decay"])
-            parameter.sub_(direction.view_as(parameter), alpha=group["lr"] / (1 - first ** state["count"]))
+            parameter.sub_(direction.view_as(parameter), alpha=group["lr"])
         else:  # the first gradient only gives the first eigenvectors
             state.update(count=0, mean=torch.zeros_like(gradient), square=torch.zeros_like(gradient))
             state["covariances"] = [gradient.new_zeros(side, side) for side in gradient.shape]

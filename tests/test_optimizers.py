@@ -45,19 +45,27 @@ def test_a_hidden_weight_moves_as_under_pytorchs_muon_and_the_others_as_under_ad
         assert (mine - other).norm() < 0.03 * (other - first).norm()  # PyTorch's computes in bfloat16
 
 
-def test_soap_solves_a_problem_with_correlated_inputs_far_sooner_than_adamw():
+def errors_on_correlated_inputs(kind, seed):
+    torch.manual_seed(seed)
     inputs = torch.randn(200, 12) @ (torch.logspace(0, -2, 12)[:, None] * torch.linalg.qr(torch.randn(12, 12))[0])
-    targets, errors = inputs @ torch.randn(12, 3), []
-    for kind in (Soap, torch.optim.AdamW):
-        weight = nn.Parameter(torch.zeros(12, 3))
-        optimizer = kind([weight], 0.1, betas=(0.9, 0.99), weight_decay=0)
-        for rate in torch.linspace(0.1, 0, 150).tolist():
-            optimizer.param_groups[0]["lr"] = rate
-            optimizer.zero_grad()
-            (loss := (inputs @ weight - targets).square().mean()).backward()
-            optimizer.step()
+    targets, weight, errors = inputs @ torch.randn(12, 3), nn.Parameter(torch.zeros(12, 3)), []
+    optimizer = kind([weight], 0.1, betas=(0.9, 0.99), weight_decay=0)
+    for rate in torch.linspace(0.1, 0, 150).tolist():
+        optimizer.param_groups[0]["lr"] = rate
+        optimizer.zero_grad()
+        (loss := (inputs @ weight - targets).square().mean()).backward()
+        optimizer.step()
         errors.append(loss.item())
-    assert errors[0] < errors[1] / 10
+    return torch.tensor(errors)
+
+
+def test_soap_solves_problems_with_correlated_inputs_far_sooner_than_adamw_and_never_blows_up():
+    soap, adamw = (
+        torch.stack([errors_on_correlated_inputs(kind, seed) for seed in range(7)])
+        for kind in (Soap, torch.optim.AdamW)
+    )
+    assert (adamw[:, -1] / soap[:, -1]).median() > 10
+    assert (soap <= soap[:, :1]).all()
 
 
 @pytest.mark.parametrize("build", [MuonAdamW, lambda model, rate: Soap(model.parameters(), rate, interval=1)])
