@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from capsnet_monai.errors import InputError
 from capsnet_monai.readers.formats import RADIOGRAPHS, VOLUMES, Formats
+from capsnet_monai.utils.files import as_path
 from capsnet_monai.utils.folders import bundles_folder
 
 
@@ -173,3 +174,15 @@ def shipped_weights(task: str) -> list[Path]:
     """The task's default weights, and then those of its variants."""
     folders = ["", *(variant.name for variant in find_task(task).variants)]
     return [bundle_root(task) / "models" / folder / "model.pt" for folder in folders]
+
+
+def in_bundle_or_shipped(task: str, root: str | Path, weights: str | Path | None = None) -> Path:
+    """The ``weights``, by default those of the bundle at ``root``, or the shipped ones if no bundle is there.
+
+    ``monai.bundle.load`` gives a config no ``bundle_root``, and still expects the network of the bundle's weights.
+    """
+    models = as_path(root) / "models"
+    path = as_path(weights) if weights else models / "model.pt"
+    if path.exists() or not path.is_relative_to(models):
+        return path
+    return bundle_root(task) / "models" / path.relative_to(models)

@@ -52,7 +52,7 @@ class Resumer:
         self.path = as_path(output_dir) / "checkpoint.pt"
         self.model, self.model_defaults = model, model.defaults
         self.given_quality = {key: value for key, value in model.settings().items() if key in model.quality_keys}
-        self.identity = {
+        self.identity: dict[str, Any] = {
             "model": model.without_quality(model.to_dict()),
             "file_values": dict(file_values),
             "method": [type(optimizer).__name__, type(scheduler).__name__],
@@ -104,6 +104,7 @@ class Resumer:
         if not isinstance(stored, dict) or stored.get("format_version") != CHECKPOINT_VERSION:
             raise InputError(f"{self.path}: not a checkpoint of format {CHECKPOINT_VERSION}, which this release reads")
         stored["model"] = {**self.model_defaults, **stored["model"]}
+        identity = self.identity | {"model": {**self.model_defaults, **self.identity["model"]}}
         differences = {
             "model": "another network, other boxes or other labels",
             "file_values": "another label preset",
@@ -111,7 +112,7 @@ class Resumer:
             "cases": "other cases or another split",
         }
         for key, difference in differences.items():
-            if stored[key] != self.identity[key]:
+            if stored[key] != identity[key]:
                 hint = OLD_SPLIT if key == "cases" else ""
                 raise InputError(
                     f"{self.path}: this run was started with {difference}. "

@@ -85,6 +85,10 @@ class ChestModel(ModelDescription):
         model.finds_chest = _checked_flag(stored.get("finds_chest", False))
         return model
 
+    def to_dict(self) -> dict[str, Any]:
+        """Without a first pass, model.json stays as the first release wrote it."""
+        return {key: value for key, value in super().to_dict().items() if key != "finds_chest" or value}
+
     @property
     def scores_background(self) -> bool:
         return bool(self.out_channels > 1)

@@ -5,7 +5,23 @@ from pathlib import Path
 from typing import Any
 
 from capsnet_monai.models.description import find_description
+from capsnet_monai.models.weights import read_tensors, tensor_shapes
 from capsnet_monai.utils.files import as_path, read_json
+
+
+def starting_weights(weights: str | Path | None, output_dir: str | Path, shipped: Path) -> Path | None:
+    """The ``weights``, or None for a stopped run that began when the ``shipped`` file at their path had other layers.
+
+    So the run's command still resumes it after an upgrade. Its checkpoint has all that it needs.
+    """
+    if weights is None:
+        return None
+    path, checkpoint = as_path(weights), as_path(output_dir) / "checkpoint.pt"
+    if checkpoint.is_file() and path.resolve() == shipped.resolve():
+        stored = read_tensors(checkpoint)
+        if isinstance(stored, dict) and stored.get("network", {}).keys() != tensor_shapes(path).keys():
+            return None
+    return path
 
 
 def starting_settings(weights: str | Path | None, configured: Mapping[str, Any], config: str | Path) -> dict[str, Any]:

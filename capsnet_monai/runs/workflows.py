@@ -15,8 +15,9 @@ from monai.bundle.utils import merge_kv
 
 from capsnet_monai.errors import InputError, find_cause, one_line
 from capsnet_monai.models import find_description
+from capsnet_monai.models.starting import starting_weights
 from capsnet_monai.runs.setting_types import Misfit, misfits
-from capsnet_monai.tasks import bundle_root, find_task
+from capsnet_monai.tasks import bundle_root, find_task, shipped_weights
 from capsnet_monai.utils.files import read_json
 from capsnet_monai.utils.quiet import quietly
 
@@ -43,7 +44,9 @@ def load_workflow(
     with quietly(), _without_logging_notice():
         workflow = ConfigWorkflow(files, workflow_type="train" if action == "train" else "infer")
     given = {key: value for key, value in settings.items() if value is not None}
-    if action == "train" and "weights" in given and (description := find_description(given["weights"])):
+    start_from = given.get("weights") if action == "train" else None
+    weights = starting_weights(start_from, given.get("output_dir", ""), shipped_weights(task)[0])
+    if weights and (description := find_description(weights)):
         start = find_task(task).model.load().read(description)
         workflow.parser.update(start.settings())
         if start.derives_out_channels:  # so that an overlay can change the structures

@@ -14,11 +14,15 @@ pytestmark = pytest.mark.parametrize("task", list(TASKS))
 def test_both_configs_and_the_metadata_describe_the_shipped_model(task):
     shipped = TASKS[task].model.load().read(bundle_root(task) / "models/model.json")
     train, inference = (load_workflow(task, action, {}).parser.get_parsed_content for action in ("train", "inference"))
-    assert (
-        train("model").to_dict() == inference("model#default").to_dict() == shipped.without_quality(shipped.to_dict())
-    )
-    assert inference("quality#configured") == shipped.quality()
-    assert inference("quality#defaults") == shipped.quality()
+    anew = load_workflow(task, "train", {"dataset_dir": "data"}).parser.get_parsed_content
+    assert inference("model").to_dict() == shipped.to_dict()
+    assert shipped.without_quality(train("model").to_dict()) == shipped.without_quality(shipped.to_dict())
+    assert anew("model").to_dict() == inference("model#default").to_dict()
+    assert inference("quality#configured") == inference("quality#defaults")
+    assert inference("quality") == shipped.quality()
+    if task != "chest":  # its defaults are those of the first release, for lone weights and stopped runs
+        assert inference("model#default").to_dict() == shipped.without_quality(shipped.to_dict())
+        assert inference("quality#defaults") == shipped.quality()
     metadata = json.loads((bundle_root(task) / "configs/metadata.json").read_text())
     formats = metadata["network_data_format"]
     scores, channels = formats["outputs"]["pred"], formats["post_processed_outputs"]["pred"]["channel_def"]

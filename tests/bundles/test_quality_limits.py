@@ -15,7 +15,7 @@ from tests.phantoms import command, read_rows, tiny_model, write_json
 from tests.radiographs import chest_model, radiograph, train_chest
 
 ROOT = bundle_root("chest")
-DEFAULTS = ChestModel.read(ROOT / "models/model.json").quality()
+DEFAULTS = json.loads((ROOT / "configs/inference.json").read_text())["quality"]["defaults"]
 OWN = {"limits": {"noise": [None, 1e-6], "echo": [None, 5]}, "plausible_ratio": [0.01, 0.02]}
 
 
@@ -118,12 +118,12 @@ def test_training_carries_the_limits_on_and_keeps_a_runs_own_unless_new_ones_are
     assert ChestModel.read(run / "model.json").quality() == {"limits": {"echo": [0, 1]}, "plausible_ratio": [0.3, 0.6]}
 
 
-def test_a_subclass_whose_constructor_takes_no_limits_reads_them():
+def test_a_subclass_whose_constructor_takes_no_limits_reads_them(own_weights):
     class Mine(ChestModel):
         def __init__(self, architecture, labels, image_size, intensities):
             super().__init__(architecture, labels, image_size, intensities)
 
-    assert Mine.read(ROOT / "models/model.json").quality() == DEFAULTS
+    assert Mine.read(own_weights.with_suffix(".json")).quality() == OWN
 
 
 def test_a_label_app_takes_the_limits_from_its_weights(tiny_chest_weights, tmp_path):

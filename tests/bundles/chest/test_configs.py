@@ -13,7 +13,10 @@ ROOT = bundle_root("chest")
 
 
 def parsed(key, *overlays, action="train"):
-    return load_workflow("chest", action, {}, overlays).parser.get_parsed_content(key)
+    """Given data and no weights, training starts anew with the config's network."""
+    return load_workflow(
+        "chest", action, {"dataset_dir": "data"} if action == "train" else {}, overlays
+    ).parser.get_parsed_content(key)
 
 
 def test_the_shipped_model_has_the_structures_and_the_output_of_the_metadata():
@@ -26,7 +29,7 @@ def test_the_shipped_model_has_the_structures_and_the_output_of_the_metadata():
 
 def test_validation_sees_a_radiograph_as_inference_does(radiograph_folder):
     case = {key: str(radiograph_folder / f"{key}s/case0.png") for key in ("image", "label")}
-    validated = parsed("validate#preprocessing")(case)["image"]
+    validated = load_workflow("chest", "train", {}).parser.get_parsed_content("validate#preprocessing")(case)["image"]
     torch.testing.assert_close(validated, parsed("preprocessing", action="inference")(case)["image"].as_tensor())
 
 
@@ -47,7 +50,7 @@ def test_the_overlays_give_the_rows_of_the_papers_table(overlay, parameters, los
     assert type(parsed("loss", "paper", overlay)).__name__ == loss
 
 
-def test_the_small_unet_has_the_shipped_networks_size():
+def test_the_small_unet_has_the_default_networks_size():
     unet, capsules = (
         sum(map(torch.numel, parsed("network_def", *names).parameters())) for names in (["small_unet"], [])
     )

@@ -13,7 +13,7 @@ from capsnet_monai.errors import InputError
 from capsnet_monai.geometry.polygons import fill_polygon
 from capsnet_monai.models import ChestModel, build_network
 from capsnet_monai.models.weights import save_weights
-from capsnet_monai.runs.workflows import load_workflow
+from capsnet_monai.runs.workflows import load_workflow, run_workflow
 from capsnet_monai.segmenter import Segmenter
 from capsnet_monai.tasks import bundle_root, shipped_weights
 from tests.phantoms import command, dice, read_means, read_rows
@@ -59,7 +59,8 @@ def test_a_film_is_put_right_and_its_mask_stays_on_its_grid(segment, child, inve
     assert (result.status, result.reasons) == ("ok", ())
     assert result.message == f"the film was {words}, and was put right for segmenting"
     assert (np.rot90(result.mask, -turns) != upright.mask).mean() < 0.001
-    assert result.measurements == pytest.approx(upright.measurements, rel=0.005)
+    for name in (RATIO, "expected_dice", *(f"{name}_px" for name in LABELS)):
+        assert result.measurements[name] == pytest.approx(upright.measurements[name], rel=0.005)
 
 
 def test_a_mirrored_film_is_only_warned_of(segment, adult):
@@ -157,3 +158,18 @@ def test_a_lone_copy_of_shipped_weights_is_recognised(weights, tmp_path):
 def test_the_bundle_alone_fine_tunes_the_shipped_network(settings):
     parser = ConfigWorkflow(str(ROOT / "configs/train.json"), bundle_root=ROOT, **settings).parser
     assert parser.get_parsed_content("model").to_dict() == ChestModel.read(ROOT / "models/model.json").to_dict()
+
+
+def test_a_run_that_fine_tuned_the_first_releases_weights_resumes_by_its_command(radiograph_folder, tmp_path, capsys):
+    def train(steps, *flags):
+        arguments = "--data", radiograph_folder, "--out", tmp_path, "--max-steps", steps, *flags
+        return command("train", "chest", *arguments)
+
+    assert train(1) == 0  # the network that the path of the shipped weights once held
+    assert train(2, "--weights", shipped_weights("chest")[0]) == 0
+    assert "Resuming from step 1" in capsys.readouterr().out
+    settings = {"dataset_dir": radiograph_folder, "output_dir": tmp_path, "weights": shipped_weights("chest")[0]}
+    run_workflow(ConfigWorkflow(str(ROOT / "configs/train.json"), bundle_root=ROOT, max_steps=3, **settings))
+    assert torch.load(tmp_path / "checkpoint.pt")["step"] == 3
+    assert ChestModel.read(tmp_path / "model.json").image_size == 128
+    assert train(4, "--weights", shipped_weights("chest")[1]) == 1

@@ -34,7 +34,7 @@ def test_a_radiograph_gives_a_mask_a_row_and_a_report(segment, picture, out):
     assert {path.name for path in out.iterdir()} == {*files, ".capsnet_monai"}
     mask, [row] = pixels(out / "a_seg.png"), read_rows(out / "measurements.csv")
     areas = [f"{name}_{unit}" for unit in ("px", "mm2") for name in LABELS]
-    assert list(row)[:-5] == ["input", "status", "message", "cardiothoracic_ratio", *areas, "version", "weights_sha256"]
+    assert list(row)[:-6] == ["input", "status", "message", "cardiothoracic_ratio", *areas, "version", "weights_sha256"]
     assert (mask.dtype, row["heart_mm2"]) == (np.uint8, "")
     assert row["status"] == "warning"
     assert row["message"].startswith("the image is blurred")  # the phantom has no ribs or vessels
