@@ -45,12 +45,12 @@ class InspectRadiographd(Transform):
         if self.labels.keys() & {BOTH_LUNGS, *SINGLE_LUNGS}:
             signs |= _mediastinum(coarse)
         signs |= _appearance(pixels, fine, coarse)
+        if self.finds_chest:
+            signs["mirrored"] = Sign(data["image"].meta["mirrored"], "the chest looks mirrored")
         if len(found) == len(LAID_OUT):
             signs |= _layout(found, data["image"].meta["content_size"])
         for name, inside in found.items():
             signs |= _outline(name, inside)
-        if self.finds_chest:
-            signs["mirrored"] = Sign(data["image"].meta["mirrored"], "the chest looks mirrored")
         signs["confidence"] = Sign(self._confidence(scores), "the network is unsure of the structures")
         return with_signs(data, signs)
 
@@ -115,7 +115,11 @@ def _outline(name: str, inside: np.ndarray) -> dict[str, Sign]:
     at_edge = (inside.sum() - inside[1:-1, 1:-1].sum()) / len(inside)
     smooth = ndimage.gaussian_filter(inside.astype(float), len(inside) / 40) > 0.5
     ragged, words = (smooth ^ inside).sum() / inside.sum(), in_words(name)
+    cut_off = f"the {words} is cut off by the image's edge"
     return {
-        f"edge_percent.{name}": Sign(100 * at_edge, f"the {words} is cut off by the image's edge"),
+        f"edge_percent.{name}": Sign(100 * at_edge, cut_off),
+        # A lung's flank is long and straight, so it touches much of the edge when little of it is lost.
+        f"side_edge_percent.{name}": Sign(100 * inside[[0, -1]].sum() / len(inside), cut_off),
+        f"end_edge_percent.{name}": Sign(100 * inside[:, [0, -1]].sum() / len(inside), cut_off),
         f"ragged_percent.{name}": Sign(100 * ragged, f"the {words} has a ragged outline"),
     }

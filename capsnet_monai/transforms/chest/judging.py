@@ -8,6 +8,7 @@ from capsnet_monai.transforms.quality import EXPECTED_DICE, beyond_limits, with_
 
 LOOK = "Look at the overlay before you use the measurements"
 OTHER_FILM = "Use another film of this person if there is one"
+CUT_OFF = "Leave out its area, and check the ratio"
 # These only explain a low expected Dice. Any other metric warns whenever it is beyond its limits.
 CAUSES = {
     "mediastinum": "Check that it is a frontal radiograph of the chest",
@@ -20,9 +21,11 @@ ADVICE = {
     "noise": OTHER_FILM,
     "echo": OTHER_FILM,
     "sharpness": OTHER_FILM,
-    "edge_percent": "Leave out its area, and check the ratio",
-    "tilt_degrees": "The ratio's widths run along the image's rows, so check them",
     "mirrored": "Check the side marker, since the film may be mirrored or the patient's organs reversed",
+    "tilt_degrees": "The ratio's widths run along the image's rows, so check them",
+    "edge_percent": CUT_OFF,
+    "side_edge_percent": CUT_OFF,
+    "end_edge_percent": CUT_OFF,
 }
 
 
