@@ -13,6 +13,7 @@ from capsnet_monai.data import find_labelled_cases
 from capsnet_monai.models.weights import load_weights
 from capsnet_monai.networks import MatrixCapsules
 from capsnet_monai.runs.workflows import bundle_root, load_workflow
+from capsnet_monai.segmenter import Segmenter
 from tests.phantoms import command, count_flagged, dice, read_means, read_rows, run_bundle
 from tests.radiographs import LABELS, pixels, radiograph, save_picture
 
@@ -54,7 +55,8 @@ def test_monai_bundle_run_writes_the_commands_mask(tmp_path):
 
 @pytest.mark.slow
 def test_validation_dice_falls_without_routing(wingspan, tmp_path):
-    parser = load_workflow("chest", "train", {"dataset_dir": str(wingspan), "output_dir": str(tmp_path)}).parser
+    settings = {"dataset_dir": wingspan, "output_dir": tmp_path, "weights": WEIGHTS}
+    parser = load_workflow("chest", "train", settings).parser
     network, evaluator = parser.get_parsed_content("network"), parser.get_parsed_content("validate#evaluator")
     load_weights(network, WEIGHTS)
     evaluator.run()
@@ -80,10 +82,26 @@ def test_the_mask_overlays_a_wide_colour_jpeg_with_uneven_borders(case, tmp_path
 
 @pytest.mark.slow
 def test_accuracy_on_the_wingspan_test_radiographs(means, scores):
-    assert count_flagged(scores) <= 4
-    assert means["left_lung", "dice"] >= 0.955
-    assert means["right_lung", "dice"] >= 0.96
-    assert means["heart", "dice"] >= 0.93
+    assert count_flagged(scores) <= 2
+    assert means["left_lung", "dice"] >= 0.956
+    assert means["right_lung", "dice"] >= 0.965
+    assert means["heart", "dice"] >= 0.934
+
+
+@pytest.mark.slow
+def test_lungs_of_bedside_films_and_of_children_are_accurate_and_seldom_warned_of(real_data):
+    segment, warned = Segmenter("chest"), []
+    for name, least in ("bedside", 0.945), ("children", 0.94):
+        scores = []
+        for case in find_labelled_cases(real_data / "chest" / name, "chest", "test"):
+            result, lungs = segment(case["image"]), pixels(case["label"])
+            judged = (lungs != 2) & (result.mask != LABELS["heart"])
+            scores.append(dice((result.mask > 0) & judged, (lungs == 1) & judged))
+            assert scores[-1] >= 0.8 or result.status == "warning"
+            if scores[-1] > 0.9:
+                warned.append(result.status == "warning")
+        assert np.mean(scores) >= least
+    assert np.mean(warned) <= 0.15
 
 
 @pytest.mark.slow
@@ -92,11 +110,11 @@ def test_the_ratio_is_accurate_on_the_wingspan_test_radiographs(means):
 
 
 @pytest.mark.slow
-def test_radiographs_of_another_hospital_get_plausible_ratios_and_few_warnings(real_data, tmp_path):
+def test_the_nih_radiographs_get_plausible_ratios_and_few_warnings(real_data, tmp_path):
     assert command("chest", real_data / "chest/nih", "--out", tmp_path) == 0
     ratios = np.array([float(row["cardiothoracic_ratio"] or 0) for row in read_rows(tmp_path / "measurements.csv")])
     assert np.mean((ratios > 0.3) & (ratios < 0.75)) >= 0.95
-    assert count_flagged(tmp_path) <= 0.3 * len(ratios)
+    assert count_flagged(tmp_path) <= 0.1 * len(ratios)
 
 
 # Model-labelled points, in percent across and down, for the background, the left lung, the right lung and the heart.
