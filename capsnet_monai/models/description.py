@@ -129,11 +129,15 @@ class ModelDescription(ABC):
 Description = TypeVar("Description", bound=ModelDescription)
 
 
-def find_description(weights: Path) -> Path | None:
-    """The JSON file of the same name beside the weights, or else a model.json there."""
-    return next(
-        (path for path in (weights.with_suffix(".json"), weights.with_name("model.json")) if path.is_file()), None
-    )
+def find_description(weights: Path, alike: Sequence[Path] = ()) -> Path | None:
+    """The JSON file of the same name beside the weights, a model.json there, or that of ``alike`` with their shapes."""
+    for path in weights.with_suffix(".json"), weights.with_name("model.json"):
+        if path.is_file():
+            return path
+    if not alike or not weights.is_file():
+        return None
+    shapes = tensor_shapes(weights)
+    return next((find_description(other) for other in alike if tensor_shapes(other) == shapes), None)
 
 
 def describe_weights(
@@ -145,10 +149,7 @@ def describe_weights(
         alike: other weights. A lone file with tensors of the same shapes as one of them takes its description.
         structures: that the weights must have.
     """
-    path = find_description(as_path(weights))
-    if path is None and alike and as_path(weights).is_file():
-        shapes = tensor_shapes(as_path(weights))
-        path = next((find_description(other) for other in alike if tensor_shapes(other) == shapes), None)
+    path = find_description(as_path(weights), alike)
     model = default if path is None else default.read(path)
     if missing := [name for name in structures if name not in model.labels]:
         raise InputError(f"{weights}: these weights do not segment {' or '.join(missing)}")

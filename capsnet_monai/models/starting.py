@@ -1,6 +1,6 @@
 """Fine-tune weights whose network is not the one that a bundle trains from a random start."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,15 +24,18 @@ def starting_weights(weights: str | Path | None, output_dir: str | Path, shipped
     return path
 
 
-def starting_settings(weights: str | Path | None, configured: Mapping[str, Any], config: str | Path) -> dict[str, Any]:
+def starting_settings(
+    weights: str | Path | None, configured: Mapping[str, Any], config: str | Path, alike: Sequence[Path] = ()
+) -> dict[str, Any]:
     """The ``configured`` settings, with those of the weights' model.json in the place of all that are at their default.
 
     That happens only if the network is at its default and the weights are for another, so that they could not load.
 
     Args:
         config: the shipped train.json, which has the defaults.
+        alike: other weights, whose model.json also describes a lone file with their shapes.
     """
-    description = find_description(as_path(weights)) if weights else None
+    description = find_description(as_path(weights), alike) if weights else None
     stored, defaults = read_json(description) if description else {}, read_json(as_path(config))
     if not isinstance(stored, dict) or not isinstance(stored.get("architecture"), dict):
         return dict(configured)  # loading the weights says what is wrong

@@ -96,7 +96,6 @@ class FitRadiographd(MapTransform, InvertibleTransform):
             restored = torch.zeros(len(scores), *record[TraceKeys.ORIG_SIZE], device=scores.device)
             restored[:, x, y] = resize(scores.as_tensor(), restored[:, x, y].shape[1:])
             case[key] = with_voxels(scores, Lie(record[TraceKeys.EXTRA_INFO]["turns"]).as_given(restored))
-            case[key].meta["quarter_turns"] = record[TraceKeys.EXTRA_INFO]["turns"]
         return case
 
 

@@ -12,6 +12,7 @@ from torch.nn import functional as F
 
 from capsnet_monai.models.weights import load_weights
 from capsnet_monai.networks.chest_finder import ChestFinder, shown
+from capsnet_monai.transforms.chest.borders import find_content
 from capsnet_monai.transforms.chest.intensities import equalized
 from capsnet_monai.utils.folders import bundles_folder
 
@@ -66,6 +67,12 @@ def find_lie(film: Tensor, finder: ChestFinder) -> Lie:
     support = logs.gather(1, combined).mean(0)
     way = int(support.argmax()) if support.max() - support[0] > LEAST_LEAD else 0
     return Lie(way % 4, way >= 4)
+
+
+def find_turns(film: Tensor) -> int:
+    """The quarters by which the shipped first pass finds a film turned, given with its borders."""
+    x, y = find_content(film[0].cpu().numpy())
+    return find_lie(film[:, x, y], load_finder(FINDER_WEIGHTS)).turns if film[:, x, y].numel() else 0
 
 
 def find_chest(film: Tensor, finder: ChestFinder) -> tuple[np.ndarray, float]:

@@ -4,11 +4,12 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 from capsnet_monai.models.quality import Limits
-from capsnet_monai.transforms.quality import EXPECTED_DICE, beyond_limits, with_leading_reason
+from capsnet_monai.transforms.quality import EXPECTED_DICE, Sign, beyond_limits, with_leading_reason
 
 LOOK = "Look at the overlay before you use the measurements"
 OTHER_FILM = "Use another film of this person if there is one"
 CUT_OFF = "Leave out its area, and check the ratio"
+TOUCHING_PERCENT = 9
 # These only explain a low expected Dice. Any other metric warns whenever it is beyond its limits.
 CAUSES = {
     "mediastinum": "Check that it is a frontal radiograph of the chest",
@@ -34,10 +35,21 @@ def with_judgement(data: Mapping[Hashable, Any], limits: Limits, faults: Sequenc
     beyond = beyond_limits(data["signs"], limits)
     low = beyond.pop(EXPECTED_DICE, None)
     kinds = {name: name.partition(".")[0] for name in beyond}
-    reasons = dict.fromkeys(data["image"].meta.get("warnings", []), LOOK)
-    reasons |= {beyond[name].doubt: ADVICE.get(kind, LOOK) for name, kind in kinds.items() if kind not in CAUSES}
+    reasons = {beyond[name].doubt: ADVICE.get(kind, LOOK) for name, kind in kinds.items() if kind not in CAUSES}
     reasons |= dict.fromkeys(faults, LOOK)
     if low:
         reasons |= {beyond[name].doubt: CAUSES[kind] for name, kind in kinds.items() if kind in CAUSES}
         reasons[low.doubt] = LOOK
-    return with_leading_reason(data, reasons, low)
+    case = with_leading_reason(data, reasons, low)
+    # Every film of a ward may be marked AP, which must not hide what is wrong with one of them.
+    header, result = data["image"].meta.get("warnings", []), case["result"]
+    message = "; ".join(filter(None, [*header, result["message"] or _note_on_flanks(data["signs"])]))
+    status = "warning" if header else result["status"]
+    return {**case, "result": {**result, "status": status, "message": message, "reasons": [*header, *reasons]}}
+
+
+def _note_on_flanks(signs: Mapping[str, Sign]) -> str:
+    """The mask of what the film shows is good, so this is no warning."""
+    if beyond_limits(signs, {"side_edge_percent": (None, TOUCHING_PERCENT)}):
+        return "a lung reaches the side of the film, so its area may be too small and the ratio too high"
+    return ""

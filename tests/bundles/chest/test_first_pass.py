@@ -83,7 +83,7 @@ def wave(side):
     return 4 * np.sin(np.arange(side) / 60)
 
 
-def test_a_turned_film_is_scored_and_its_correction_measured_across_the_patient(adult, tmp_path):
+def test_a_turned_film_is_scored_and_trained_on_and_its_correction_measured_across_the_patient(adult, tmp_path):
     for kind, rows in zip(("images", "labels"), adult[:2], strict=True):
         save_picture(rows, tmp_path / "data" / kind / "upright.png")
         save_picture(np.rot90(rows), tmp_path / "data" / kind / "turned.png")
@@ -92,6 +92,9 @@ def test_a_turned_film_is_scored_and_its_correction_measured_across_the_patient(
     errors = [row["ratio_error"] for row in read_rows(out / "metrics.csv") if row["structure"] == "heart"]
     assert float(errors[0]) == pytest.approx(float(errors[1]), abs=0.003)
     assert read_means(out)["heart", "dice"] > 0.9
+    lone = shutil.copy(shipped_weights("chest")[0], tmp_path / "lone.pt")
+    tuning = "--weights", lone, "--max-steps", 1, "--out", tmp_path / "run"
+    assert command("train", "chest", "--data", tmp_path / "data", *tuning) == 0
     save_picture(adult[1], out / "upright_seg.png")
     save_picture(np.rot90(adult[1]), out / "turned_seg.png")
     assert command("collect", out) == 0

@@ -77,7 +77,7 @@ def test_the_recipe_describes_the_shipped_network_and_a_unet_of_its_size():
         for more in ([], ["student_unet"])
     )
     shipped = ChestModel.read(shipped_weights("chest")[1].with_suffix(".json"))
-    assert student("model").to_dict() == shipped.without_quality(shipped.to_dict())
+    assert student("model").to_dict() == shipped.to_dict()
     capsules, plain = (sum(map(torch.numel, part("network_def").parameters())) for part in (student, unet))
     assert plain == pytest.approx(capsules, rel=0.05)
 

@@ -10,9 +10,10 @@ from tests.radiographs import chest_model, radiograph
 LIMITS = {"expected_dice": [0.9, None], "ragged_percent": [None, 5], "noise": [None, 1]}
 
 
-def verdict(dice, faults=(), **values):
+def verdict(dice, faults=(), header=(), **values):
     signs = {name.replace("_of_", "."): Sign(value, name) for name, value in (values | {"expected_dice": dice}).items()}
-    return with_judgement({"image": MetaTensor([]), "signs": signs, "result": {}}, LIMITS, faults)["result"]
+    image = MetaTensor([], meta={"warnings": list(header)})
+    return with_judgement({"image": image, "signs": signs, "result": {}}, LIMITS, faults)["result"]
 
 
 def test_a_cause_only_explains_a_low_expected_dice():
@@ -25,6 +26,18 @@ def test_a_cause_only_explains_a_low_expected_dice():
 def test_a_fault_warns_whatever_the_expected_dice():
     assert verdict(0.95, noise=2)["message"] == "noise. Use another film of this person if there is one"
     assert verdict(0.95, ["the heart was not found"])["status"] == "warning"
+
+
+def test_the_headers_doubts_warn_and_hide_no_fault():
+    assert verdict(0.95, header=["AP"]) == {"status": "warning", "message": "AP", "reasons": ["AP"]}
+    both = verdict(0.95, header=["AP"], noise=2)
+    assert (both["message"][:19], both["reasons"]) == ("AP; noise. Use anot", ["AP", "noise"])
+
+
+def test_a_lung_at_the_films_side_is_noted_without_a_warning():
+    assert verdict(0.95, side_edge_percent_of_left_lung=5)["message"] == ""
+    noted = verdict(0.95, side_edge_percent_of_left_lung=20)
+    assert (noted["status"], noted["message"][:23]) == ("ok", "a lung reaches the side")
 
 
 def test_the_confidence_is_the_dice_that_the_probabilities_promise():
