@@ -16,8 +16,8 @@ from torch import Tensor
 from capsnet_monai.geometry.grids import occupied
 from capsnet_monai.models import ModelDescription
 from capsnet_monai.readers.tensors import on_its_scan, with_named_segments
-from capsnet_monai.transforms.label_anatomy import anatomy_fault
 from capsnet_monai.transforms.chest.framing import find_turns
+from capsnet_monai.transforms.label_anatomy import anatomy_fault
 from capsnet_monai.transforms.label_checks import label_fault, refusal
 
 # The search takes tens of bytes for each voxel.
