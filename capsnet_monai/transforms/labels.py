@@ -16,7 +16,6 @@ from torch import Tensor
 from capsnet_monai.geometry.grids import occupied
 from capsnet_monai.models import ModelDescription
 from capsnet_monai.readers.tensors import on_its_scan, with_named_segments
-from capsnet_monai.transforms.chest.framing import find_turns
 from capsnet_monai.transforms.label_anatomy import anatomy_fault
 from capsnet_monai.transforms.label_checks import label_fault, refusal
 
@@ -44,7 +43,6 @@ class MapLabelsd(MapTransform):
         super().__init__(keys)
         self.labels, self.file_values, self.check, self.image_key = model.labels, file_values, check, image_key
         self.values = {value: model.mask_value(name) for name, value in file_values.items()}
-        self.puts_right = getattr(model, "finds_chest", False)
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         case = dict(data)
@@ -55,7 +53,7 @@ class MapLabelsd(MapTransform):
             # Label files that were saved with a scale factor hold values such as 59.0004.
             case[key] = MetaTensor(relabel(given.as_tensor().round(), self.values)).copy_meta_from(given)
             if self.check:
-                turns = find_turns(data[self.image_key].as_tensor()) if self.puts_right else 0
+                turns = data[key].meta.get("quarter_turns")  # of a film that will be put right
                 self._require_fit(
                     stored,
                     case[key].rot90(-turns, (1, 2)) if turns else case[key],

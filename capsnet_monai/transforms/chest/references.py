@@ -14,6 +14,7 @@ from torch.nn import functional as F
 
 from capsnet_monai.errors import InputError
 from capsnet_monai.readers.chest_labels import read_chest_labels
+from capsnet_monai.transforms.chest.framing import find_turns
 
 CORNERS = np.array([[0, 1, 0, 1], [0, 0, 1, 1]])
 
@@ -26,10 +27,11 @@ class LoadChestLabelsd(Transform):
     Args:
         file_values: each structure's value in the label files. Of SCR's masks only these structures are read, so a
             model without clavicles gets whole lungs.
+        puts_right: note the ``quarter_turns`` that the first pass finds, so that the label is checked upright.
     """
 
-    def __init__(self, file_values: Mapping[str, int], image_key: str = "image") -> None:
-        self.file_values, self.image_key = file_values, image_key
+    def __init__(self, file_values: Mapping[str, int], image_key: str = "image", puts_right: bool = False) -> None:
+        self.file_values, self.image_key, self.puts_right = file_values, image_key, puts_right
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         path, image = Path(data["label"]), data[self.image_key].meta
@@ -44,6 +46,8 @@ class LoadChestLabelsd(Transform):
             resized = F.interpolate(labels.as_tensor()[None], size, mode="nearest-exact")[0]
         else:
             raise InputError(f"{path}: {width}×{height} pixels do not fit its image of {size[0]}×{size[1]}")
+        if self.puts_right:
+            labels.meta["quarter_turns"] = find_turns(data[self.image_key].as_tensor())
         return {**data, "label": MetaTensor(resized).copy_meta_from(labels)}
 
 
