@@ -75,11 +75,12 @@ def mean_dice(mask, reference):
 
 
 def with_labels(pipeline, case):
-    if pipeline.task == "chest":
-        return replace(pipeline.read(case["image"]), mask=np.array(Image.open(case["label"])).T)
+    scan = pipeline.read(case["image"])
+    if scan.affine is None:
+        return replace(scan, mask=np.array(Image.open(case["label"])).T)
     numbers = np.zeros(256, np.uint8)
     numbers[list(atlas_values(pipeline.labels).values())] = list(pipeline.labels.values())
-    return replace(pipeline.read(case["image"]), mask=numbers[np.asarray(nibabel.load(case["label"]).dataobj, int)])
+    return replace(scan, mask=numbers[np.asarray(nibabel.load(case["label"]).dataobj, int)])
 
 
 def score_corruptions(pipeline, cases, kinds):

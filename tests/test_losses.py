@@ -14,7 +14,7 @@ from capsnet_monai.losses import (
     WeightedBCELoss,
     WeightedSoftmaxLoss,
 )
-from capsnet_monai.networks import ResNetUNet
+from capsnet_monai.networks.resnet_unet import ResNetUNet
 
 LENGTHS = torch.tensor([[[0.05, 0.3, 0.7, 0.95]]])
 TARGET = torch.tensor([[[0.0, 0, 1, 1]]])

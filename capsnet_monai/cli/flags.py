@@ -2,6 +2,7 @@
 
 import argparse
 import re
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -36,9 +37,12 @@ def add_network_flags(
 
 def add_variant_flags(command: Any) -> None:
     """Those of all tasks, for a command that takes any task."""
+    helps = defaultdict(list)  # tasks may share a flag
     for task in tasks.TASKS.values():
         for variant in task.variants:
-            command.add_argument(variant.flag, action="store_true", default=None, help=f"{task.name}: {variant.help}")
+            helps[variant.flag].append(f"{task.name}: {variant.help}")
+    for flag, lines in helps.items():
+        command.add_argument(flag, action="store_true", default=None, help="; ".join(lines))
 
 
 def add_data_flag(command: argparse.ArgumentParser) -> None:

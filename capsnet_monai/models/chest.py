@@ -8,7 +8,7 @@ from capsnet_monai.errors import InputError
 from capsnet_monai.models.architectures import LOGIT_NETWORKS, MATRIX_NETWORKS, VECTOR_NETWORKS
 from capsnet_monai.models.description import ModelDescription
 from capsnet_monai.models.quality import Limits, Range, check_factors, check_limits, check_range, check_ranges
-from capsnet_monai.networks import ResNetUNet
+from capsnet_monai.networks.resnet_unet import ResNetUNet
 
 INTENSITIES = ("equalized", "percentiles")
 IMAGE_SIZES = range(8, 1025)

@@ -7,7 +7,6 @@ from capsnet_monai.networks.layers import ConvCapsules, TransposedConvCapsules
 from capsnet_monai.networks.matrix_layers import MatrixCapsules, PrimaryMatrixCapsules, TransposedMatrixCapsules
 from capsnet_monai.networks.matrix_nets import MatVecCapsNet, MatwoCapsNet
 from capsnet_monai.networks.matrix_routing import add_coordinates, dual_routing, joined_dynamic_routing, psquash
-from capsnet_monai.networks.resnet_unet import ResNetUNet
 from capsnet_monai.networks.routing import capsule_lengths, dynamic_routing, squash
 from capsnet_monai.networks.slim_unet import SlimUNet
 from capsnet_monai.networks.vector_nets import CapsNet3D, SegCaps, VectorCapsNet
@@ -22,7 +21,6 @@ __all__ = [
     "MatrixCapsules",
     "MatwoCapsNet",
     "PrimaryMatrixCapsules",
-    "ResNetUNet",
     "SegCaps",
     "SlimUNet",
     "TransposedConvCapsules",

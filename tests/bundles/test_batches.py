@@ -196,7 +196,10 @@ def test_a_terminal_gets_a_progress_bar(redone, capsys, monkeypatch):
     assert "0/3" in capsys.readouterr().err
 
 
-def test_ten_times_the_inputs_take_the_same_memory(weights, tmp_path):
+def test_ten_times_the_inputs_take_the_same_memory(weights, tmp_path, monkeypatch):
+    # pathlib interns each name, so that now and then Python rebuilds its table of all such strings, in 15 MB.
+    monkeypatch.setattr(sys, "intern", str)
+
     def peak(count):
         folder = tmp_path / str(count)
         for seed in range(count):

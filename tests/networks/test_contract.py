@@ -86,8 +86,8 @@ def relative_error(values, expected):
 
 def test_no_exported_network_is_left_out():
     classes = {name for name in networks.__all__ if inspect.isclass(getattr(networks, name))}
-    # The finder has no arguments, and does not return a score for each class.
-    assert {build.func.__name__ for build in NETWORKS.values()} == classes - LAYERS - {"BrainFinder"}
+    # The finders have no arguments, and do not return a score for each class.
+    assert {build.func.__name__ for build in NETWORKS.values()} == classes - LAYERS - {"BrainFinder", "ChestFinder"}
 
 
 @pytest.mark.parametrize(("channels", "classes", "sides"), [(1, 1, (1, 1, 1)), (1, 2, (8, 8, 4)), (4, 5, (9, 6, 5))])

@@ -42,12 +42,13 @@ def cohort(films):
 
 
 def test_the_new_columns_follow_the_old_and_end_with_the_participants(cohort):
-    assert [list(row.items())[-11:] for row in cohort.rows()[:1]] == [
+    assert [list(row.items())[-12:] for row in cohort.rows()[:1]] == [
         [
             ("version", "0.1.0"),
             ("weights_sha256", sha256(cohort.weights)),
             *{"mask": "sub-01/ses-1/film_seg.png", "subject": "sub-01", "session": "ses-1"}.items(),
-            *{"edited": "false", "review": "", "age": "71", "participant_status": "AD", "z": "-1.5"}.items(),
+            *{"edited": "false", "review": "", "expected_dice": cohort.column("expected_dice")[0]}.items(),
+            *{"age": "71", "participant_status": "AD", "z": "-1.5"}.items(),
             ("note", "'=1+1"),
         ]
     ]

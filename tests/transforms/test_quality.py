@@ -10,6 +10,7 @@ from tests.phantoms import tiny_model
 from tests.radiographs import chest_model
 
 LIMITS = {"size": [1, 2], "size.heart": [None, 5]}
+EDGES = "edge_percent", "side_edge_percent", "end_edge_percent"
 
 
 @pytest.mark.parametrize(
@@ -50,13 +51,14 @@ def test_a_narrow_lead_is_undecided_for_both_rivals():
     ("labels", "anatomy"),
     [
         ({"rib": 1}, set()),
-        ({"heart": 1}, {"edge_percent", "ragged_percent"}),
+        ({"heart": 1}, {*EDGES, "ragged_percent"}),
         ({"lungs": 1}, {"mediastinum"}),
-        ({"left_lung": 1}, {"mediastinum", "edge_percent", "ragged_percent"}),
+        ({"left_lung": 1}, {"mediastinum", *EDGES, "ragged_percent"}),
     ],
 )
 def test_a_check_of_one_anatomy_runs_only_for_a_model_that_has_it(labels, anatomy):
     image = MetaTensor(torch.rand(1, 32, 32), meta={"grey_levels": 200, "content_size": (32, 32)})
     scores = torch.stack([torch.zeros(32, 32), torch.ones(32, 32)])
     signs = InspectRadiographd(chest_model(labels))({"image": image, "pred": scores})["signs"]
-    assert {name.partition(".")[0] for name in signs} == {"grey_levels", "noise", "echo", "sharpness", *anatomy}
+    always = {"grey_levels", "noise", "echo", "sharpness", "confidence"}
+    assert {name.partition(".")[0] for name in signs} == always | anatomy

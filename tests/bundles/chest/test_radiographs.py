@@ -49,13 +49,15 @@ SAME = {
     "small": stretched(256, 256),
     "large": stretched(3300, 4096),
 }
+PUT_RIGHT = {
+    "inverted": (lambda rows: 255 - rows, np.asarray),
+    "turned a quarter anticlockwise": (np.rot90, lambda mask: np.rot90(mask, -1)),
+    "turned a quarter clockwise": (lambda rows: np.rot90(rows, -1), np.rot90),
+    "upside down": (np.flip, np.flip),
+}
 DOUBTFUL = {
-    "bones dark": lambda rows: 255 - rows,
     "ten greys": lambda rows: rows // (np.ptp(rows) // 9),
     "double exposure": lambda rows: rows // 2 + np.roll(rows, 60, 1) // 2,
-    "turned left": np.rot90,
-    "turned right": lambda rows: np.rot90(rows, -1),
-    "upside down": lambda rows: rows[::-1, ::-1],
     "mirrored": np.fliplr,
     "one lung, as in a lateral view": lambda rows: resized(rows[:, :270], (512, 512)),
     "abdomen": lambda rows: resized(rows[330:], (512, 512)),
@@ -87,11 +89,12 @@ def clean(images, tmp_path_factory):
     return list(masks)
 
 
-@pytest.mark.parametrize("name", SAME)
+@pytest.mark.parametrize("name", SAME | PUT_RIGHT)
 def test_an_altered_image_gives_the_same_mask(images, clean, tmp_path, name):
-    change, restore = SAME[name]
+    change, restore = (SAME | PUT_RIGHT)[name]
     rows, masks = segment(map(change, images), tmp_path)
-    assert [row["message"] for row in rows] == [""] * len(images)
+    message = f"the film was {name}, and was put right for segmenting" if name in PUT_RIGHT else ""
+    assert [(row["status"], row["message"]) for row in rows] == [("ok", message)] * len(images)
     for mask, expected in zip(map(restore, masks), clean, strict=True):
         assert min(dice(mask == value, expected == value) for value in LABELS.values()) >= 0.95
 

@@ -8,7 +8,7 @@ from safetensors.torch import save_file
 
 from capsnet_monai.models import ChestModel, build_network
 from capsnet_monai.models.weights import load_weights
-from capsnet_monai.networks import ResNetUNet
+from capsnet_monai.networks.resnet_unet import ResNetUNet
 from capsnet_monai.runs.workflows import load_workflow, run_workflow
 from capsnet_monai.tasks import bundle_root, shipped_weights
 from capsnet_monai.transforms.chest.framing import load_finder
