@@ -14,7 +14,7 @@ from torch.nn import functional as F
 
 from capsnet_monai.errors import InputError
 from capsnet_monai.readers.chest_labels import read_chest_labels
-from capsnet_monai.transforms.chest.framing import find_turns
+from capsnet_monai.transforms.chest.framing import find_turns, lie_of
 
 CORNERS = np.array([[0, 1, 0, 1], [0, 0, 1, 1]])
 
@@ -27,17 +27,17 @@ class LoadChestLabelsd(Transform):
     Args:
         file_values: each structure's value in the label files. Of SCR's masks only these structures are read, so a
             model without clavicles gets whole lungs.
-        puts_right: note the ``quarter_turns`` that the first pass finds, so that the label is checked upright.
+        puts_right: the first pass comes later, so find the film's turns here, to check the label upright.
     """
 
     def __init__(self, file_values: Mapping[str, int], image_key: str = "image", puts_right: bool = False) -> None:
         self.file_values, self.image_key, self.puts_right = file_values, image_key, puts_right
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
-        path, image = Path(data["label"]), data[self.image_key].meta
+        path, film = Path(data["label"]), data[self.image_key]
         labels = read_chest_labels(path, self.file_values)
-        (width, height), size = labels.shape[1:], tuple(image["spatial_shape"].tolist())
-        if (to_label := _part_or_whole(labels.meta, image)) is not None:
+        (width, height), size = labels.shape[1:], tuple(film.meta["spatial_shape"].tolist())
+        if (to_label := _part_or_whole(labels.meta, film.meta)) is not None:
             placed = ndimage.affine_transform(
                 labels.numpy()[0], to_label, output_shape=size, order=0, mode="grid-constant"
             )
@@ -46,8 +46,7 @@ class LoadChestLabelsd(Transform):
             resized = F.interpolate(labels.as_tensor()[None], size, mode="nearest-exact")[0]
         else:
             raise InputError(f"{path}: {width}×{height} pixels do not fit its image of {size[0]}×{size[1]}")
-        if self.puts_right:
-            labels.meta["quarter_turns"] = find_turns(data[self.image_key].as_tensor())
+        labels.meta["quarter_turns"] = find_turns(film.as_tensor()) if self.puts_right else lie_of(film).turns
         return {**data, "label": MetaTensor(resized).copy_meta_from(labels)}
 
 
