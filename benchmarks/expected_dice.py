@@ -2,6 +2,7 @@
 
     python benchmarks/expected_dice.py fit miccai2012/dataset.json      # prints dice_estimate for model.json
     python benchmarks/expected_dice.py check miccai2012/dataset.json
+    python benchmarks/expected_dice.py fit simulated/dataset.json --sample 8    # for T2, FLAIR and PD
     python benchmarks/expected_dice.py fit wingspan/dataset.json --task chest
 
 The fit takes the validation cases. The check takes the test cases, and other kinds of corruption. Each mask gets a
@@ -18,6 +19,7 @@ from pathlib import Path
 import corruptions
 import nibabel
 import numpy as np
+from nibabel.processing import resample_from_to
 from PIL import Image
 from quality import Pipeline, list_cases
 from scipy import optimize, stats
@@ -80,14 +82,17 @@ def with_labels(pipeline, case):
         return replace(scan, mask=np.array(Image.open(case["label"])).T)
     numbers = np.zeros(256, np.uint8)
     numbers[list(atlas_values(pipeline.labels).values())] = list(pipeline.labels.values())
-    return replace(scan, mask=numbers[np.asarray(nibabel.load(case["label"]).dataobj, int)])
+    label = resample_from_to(nibabel.load(case["label"]), (scan.voxels.shape, scan.affine), order=0)
+    return replace(scan, mask=numbers[np.asarray(label.dataobj, int)])
 
 
-def score_corruptions(pipeline, cases, kinds):
-    """A row for each clean scan, and for each step of each corruption."""
+def score_corruptions(pipeline, cases, kinds, sample=None):
+    """A row for each clean scan, and for each step of each corruption, or for a ``sample`` of so many steps."""
     for number, case in enumerate(cases):
         clean = with_labels(pipeline, case)
         steps = [(index, kind, step) for index, kind in enumerate(kinds) for step in kinds[kind]]
+        if sample is not None:
+            steps = [steps[index] for index in sorted(np.random.default_rng(number).permutation(len(steps))[:sample])]
         for index, kind, step in [(0, None, 0), *steps]:
             scan = kind(clean, step, np.random.default_rng([number, index])) if kind else clean
             mask, result = pipeline.segment(scan)
@@ -140,6 +145,7 @@ def main():
     parser.add_argument("list", type=Path)
     parser.add_argument("--weights", type=Path)
     parser.add_argument("--task", choices=list(FITTED_ON), default="whole-brain")
+    parser.add_argument("--sample", type=int, metavar="N", help="for each scan, only N corruptions, drawn at random")
     arguments = parser.parse_args()
     logging.disable(logging.ERROR)
     actions = {"fit": ("validation", FITTED_ON, print_fit), "check": ("test", CHECKED_ON, print_check)}
@@ -147,7 +153,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         pipeline = Pipeline(arguments.task, arguments.weights, Path(folder))
         cases = list_cases(arguments.task, section, arguments.list)
-        summarize(list(score_corruptions(pipeline, cases, kinds[arguments.task])))
+        summarize(list(score_corruptions(pipeline, cases, kinds[arguments.task], arguments.sample)))
 
 
 if __name__ == "__main__":

@@ -13,8 +13,11 @@ from torch import Tensor
 
 from capsnet_monai.models import BrainModel, WholeBrainModel
 from capsnet_monai.models.atlas_space import OVERLAP_MM, SHAPE, cells_to_label, with_coordinates
+from capsnet_monai.models.greys import like_t1
+from capsnet_monai.models.second import SecondModel
 from capsnet_monai.networks.cells import unfold_cells
 from capsnet_monai.networks.onednn import PreferOneDNN
+from capsnet_monai.utils.contrasts import T1
 
 # The logits that are held at once, whatever the number of classes. They then stay in the cache.
 MOST_LOGITS = 1_000_000
@@ -80,18 +83,31 @@ class HemisphereInferer(WholeInferer):
     """Run a :class:`CapsUNet` on the right half of a volume in the atlas space, and on the left half in a mirror.
 
     No volume has a channel for each class. The result is (batch, 2 · ``candidates``, *space): each voxel's likeliest
-    labels, the best first, and then their probabilities, which are scaled to sum to 1.
+    labels, the best first, and then their probabilities, which are scaled to sum to 1. The greys first pass through
+    the curve of the contrast in ``meta["prepared_as"]``.
+
+    Args:
+        second: its network takes the place of the given one for its contrasts.
     """
 
     def __init__(
-        self, model: WholeBrainModel, bfloat16: bool = False, compile: bool = False, candidates: int = 3
+        self,
+        model: WholeBrainModel,
+        bfloat16: bool = False,
+        compile: bool = False,
+        candidates: int = 3,
+        second: SecondModel | None = None,
     ) -> None:
         super().__init__(bfloat16, compile)
         self.class_labels = torch.from_numpy(model.class_labels)
         self.candidates = min(candidates, len(self.class_labels))
+        self.second = second
 
     def __call__(self, inputs: Tensor, network: Any, *args: Any, **kwargs: Any) -> Tensor:
-        volumes = convert_to_tensor(inputs, track_meta=False)
+        contrast = getattr(inputs, "meta", {}).get("prepared_as", T1)
+        if self.second and contrast in self.second.contrasts:
+            network = self.second.network.to(inputs.device)
+        volumes = like_t1(convert_to_tensor(inputs, track_meta=False), contrast)
         if volumes.shape[1:] != (1, *SHAPE):
             raise ValueError(f"Expected volumes of {(1, *SHAPE)}, got {tuple(volumes.shape)}. Use AlignToAtlasd first.")
         result, middle = volumes.new_empty(len(volumes), 2 * self.candidates, *SHAPE), SHAPE[0] // 2

@@ -223,6 +223,14 @@ class FinderLoss(_Loss):
         return 1 - dice + F.binary_cross_entropy_with_logits(logits, brain) + distance
 
 
+class ContrastFinderLoss(FinderLoss):
+    """For ``ContrastFinder``: also cross-entropy for the contrast, the last target, in each voxel of the brain."""
+
+    def forward(self, scores: Tensor, target: Tensor) -> Tensor:
+        brain, naming = target[:, 0], F.cross_entropy(scores[:, 4:], target[:, 4].long(), reduction="none")
+        return super().forward(scores[:, :4], target[:, :4]) + 0.4 * (brain * naming).sum() / (brain.sum() + 1)
+
+
 class ChestFinderLoss(_Loss):
     """For ``ChestFinder``, on targets of the way, whether it is mirrored, and the chest's four edges."""
 

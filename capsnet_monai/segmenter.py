@@ -18,6 +18,7 @@ from capsnet_monai.runs.workflows import load_workflow, mark_as_set, require_id
 from capsnet_monai.tasks import find_task
 from capsnet_monai.transforms.chest.measuring import TURNS
 from capsnet_monai.transforms.labels import in_file_values
+from capsnet_monai.transforms.whole_brain.judging import CONTRAST
 from capsnet_monai.utils.files import as_path
 
 GEOMETRIES = {"affine": "a brain that is an array", "pixel_mm": "a radiograph in memory"}
@@ -34,6 +35,7 @@ class Segmentation:
         measurements: as the columns of measurements.csv. One that is not known is None.
         status: ``"ok"``, or ``"warning"`` with a ``message``. A film that was put right has a message in either case.
         reasons: for the warning. The message may give only the first of them.
+        contrast: of a scan that ``whole-brain`` has segmented: ``"T1"``, ``"T2"``, ``"FLAIR"`` or ``"PD"``.
     """
 
     mask: np.ndarray
@@ -43,6 +45,7 @@ class Segmentation:
     status: str
     message: str
     reasons: tuple[str, ...] = ()
+    contrast: str | None = None
 
 
 class Segmenter:
@@ -106,11 +109,12 @@ class Segmenter:
         status, message = result.pop("status"), result.pop("message")
         reasons = tuple(result.pop("reasons", [message] if status != "ok" else []))
         result.pop(TURNS, None)
+        contrast = result.pop(CONTRAST, None) or None
         values = {value: self.labels[name] for name, value in self.model.labels.items()}
         left_values = {self.model.labels[name]: value for name, value in (self._left_values or {}).items()}
         relabelled = with_voxels(case["pred"], in_file_values(case["pred"], values, left_values))
         mask, affine = self._record.return_mask(relabelled, image)
-        return Segmentation(mask, affine, dict(self.labels), result, status, message, reasons)
+        return Segmentation(mask, affine, dict(self.labels), result, status, message, reasons, contrast)
 
     def _source(self, image: Any, **geometries: Any) -> Any:
         is_file = isinstance(image, str | os.PathLike)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from capsnet_monai.errors import InputError
 from capsnet_monai.readers.formats import RADIOGRAPHS, VOLUMES, Formats
+from capsnet_monai.utils.checksums import sha256
 from capsnet_monai.utils.files import as_path
 from capsnet_monai.utils.folders import bundles_folder
 
@@ -63,6 +64,7 @@ class Task:
         label_presets: the names in ``data.presets.PRESETS`` that ``--labels`` takes.
         folds: the values that ``--training-fold`` takes.
         variants: flags of its command, ``evaluate`` and ``label-app`` that choose the weights in ``models/NAME/``.
+        takes_contrasts: whether its command has the flags --contrast, --contrast-weights and --bids-suffix.
     """
 
     name: str
@@ -90,6 +92,7 @@ class Task:
     label_presets: Sequence[str] = ()
     folds: Sequence[int] = ()
     variants: Sequence[Switch] = ()
+    takes_contrasts: bool = False
 
 
 PAIRED_FOLDERS = Deferred("capsnet_monai.data.labelled:paired_cases")
@@ -128,12 +131,14 @@ WHOLE_BRAIN = replace(
     port=8002,
     model=Deferred("capsnet_monai.models:WholeBrainModel"),
     view=Deferred("capsnet_monai.reporting.views:WholeBrainView"),
-    summary="Segment and measure 132 structures of the whole brain in T1 scans.",
+    summary="Segment and measure 132 structures of the whole brain in T1, T2, FLAIR or PD scans.",
     switches=(
         Switch("--freesurfer-ids", "write the values of FreeSurfer's aseg, with the cortex merged", default=False),
         N4,
     ),
     label_presets=("neuromorphometrics", "monai-label"),
+    inputs_hint="; in a BIDS tree, T1w images, or those that --bids-suffix names",
+    takes_contrasts=True,
 )
 
 CHEST = Task(
@@ -174,6 +179,15 @@ def shipped_weights(task: str) -> list[Path]:
     """The task's default weights, and then those of its variants."""
     folders = ["", *(variant.name for variant in find_task(task).variants)]
     return [bundle_root(task) / "models" / folder / "model.pt" for folder in folders]
+
+
+def shipped_contrast_weights(task: str, weights: str | Path) -> Path | None:
+    """The task's weights for other contrasts than T1, if ``weights`` are its shipped ones or a copy of them.
+
+    Anyone else's weights may follow another protocol, or be meant for those contrasts.
+    """
+    shipped, given = shipped_weights(task)[0], as_path(weights)
+    return shipped.parent / "contrasts/model.pt" if given.is_file() and sha256(given) == sha256(shipped) else None
 
 
 def in_bundle_or_shipped(task: str, root: str | Path, weights: str | Path | None = None) -> Path:

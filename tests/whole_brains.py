@@ -5,10 +5,12 @@ from pathlib import Path
 import numpy as np
 import torch
 from monai.data import MetaTensor
+from nibabel.affines import from_matvec
 
+from capsnet_monai.geometry.grids import centred_grid, positions
 from capsnet_monai.models import WholeBrainModel
 from capsnet_monai.models.atlas import numbered_structures
-from capsnet_monai.models.atlas_space import SHAPE, with_coordinates
+from capsnet_monai.models.atlas_space import SHAPE, SPANS_MM, with_coordinates
 from capsnet_monai.models.whole_brain import INPUT, count_outputs
 from capsnet_monai.runs.workflows import load_workflow
 
@@ -23,6 +25,14 @@ TINY_LAYERS = [
     ["up", 1, 4, 2, 0],
     ["up", 1, 8, 2, 0],
 ]
+STILL = {"degrees": 0, "zoom": 0, "shift": 0, "elastic": (0, 0)}
+PARTS = {  # centre, radii and grey
+    "cuneus": ((0, 0, 0), (40, 30, 30), 0.65),
+    "cerebral_white_matter": ((0, 0, 0), (36, 26, 26), 1.0),
+    "lateral_ventricle": ((8, 0, 8), (4, 10, 4), 0.25),
+    "hippocampus": ((20, 0, -10), (6, 12, 5), 0.62),
+    "inferior_lateral_ventricle": ((27, 0, -8), (1.5, 8, 2), 0.3),
+}
 
 
 def tiny_model(labels=LABELS, **quality):
@@ -42,3 +52,17 @@ def demo_patch():
     first = np.array([80, 70, 50])
     cube = prepare({"image": DEMO})["image"].as_tensor()[(..., *(slice(start, start + 64) for start in first))]
     return with_coordinates(cube, first + 0.5 - np.divide(SHAPE, 2))[None]
+
+
+def toy_brain():
+    """It lies in the atlas space itself. The left side is a little darker."""
+    affine = centred_grid(np.eye(4), 1.0, (84, 64, 64))
+    places = positions(affine, (84, 64, 64)).movedim(0, -1)
+    image, labels = torch.zeros(84, 64, 64), torch.zeros(84, 64, 64)
+    for part, (centre, radii, grey) in PARTS.items():
+        for sign, side in zip((1, -1), ("right", "left"), strict=True):
+            scaled = (places * torch.tensor([sign, 1, 1]) - torch.tensor(centre)) / torch.tensor(radii)
+            inside = (scaled.norm(dim=-1) < 1) & (sign * places[..., 0] > 0)
+            image[inside], labels[inside] = grey - 0.01 * (sign < 0), LABELS[f"{side}_{part}"]
+    brain = MetaTensor(torch.zeros(2, 1, 1, 1), torch.from_numpy(from_matvec(np.diag(SPANS_MM.astype(float)))))
+    return {"image": MetaTensor(image[None], affine), "label": MetaTensor(labels[None], affine), "brain": brain}

@@ -5,6 +5,7 @@ from typing import Any
 
 from capsnet_monai.cli.flags import add_command, add_network_flags, shard
 from capsnet_monai.tasks import TASKS
+from capsnet_monai.utils.contrasts import BIDS_SUFFIXES, CONTRASTS
 
 
 def add_to(commands: Any) -> None:
@@ -29,4 +30,20 @@ def add_to(commands: Any) -> None:
         )
         for switch in (*task.switches, *task.variants):
             command.add_argument(switch.flag, action="store_true", default=switch.default, help=switch.help)
+        if task.takes_contrasts:
+            _add_contrast_flags(command)
         command.set_defaults(task=task.name, action="inference")
+
+
+def _add_contrast_flags(command: Any) -> None:
+    command.add_argument(
+        "--bids-suffix",
+        nargs="+",
+        action="extend",
+        choices=list(BIDS_SUFFIXES.values()),
+        help="the images to take from a BIDS tree (default: T1w)",
+    )
+    command.add_argument("--contrast", choices=CONTRASTS, help="that of all scans (default: told for each)")
+    command.add_argument(
+        "--contrast-weights", metavar="FILE", type=Path, help="a model.pt for the contrasts that --weights is not for"
+    )

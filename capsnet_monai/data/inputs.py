@@ -14,27 +14,35 @@ from capsnet_monai.errors import InputError
 from capsnet_monai.readers.dicom.headers import is_dicom
 from capsnet_monai.readers.formats import MASK_ENDINGS
 from capsnet_monai.tasks import find_task
+from capsnet_monai.utils.contrasts import BIDS_SUFFIXES, some_of
 from capsnet_monai.utils.files import as_path
 from capsnet_monai.utils.folders import files_in
 
 
 def find_scans(
-    inputs: str | Path | Sequence[str | Path] | None, output_dir: str | Path, task: str
+    inputs: str | Path | Sequence[str | Path] | None,
+    output_dir: str | Path,
+    task: str,
+    bids_suffix: str | Sequence[str] | None = None,
 ) -> list[dict[str, Any]]:
     """One case for each file given and each scan under a folder given.
 
     A case has its ``image`` (a file, or a DICOM series' folder), the ``files`` that it is read from, and its output's
     ``name``. A file that is missing or unreadable is a case too, and fails later on its own. Under a folder, files
     whose names end as masks do are taken for earlier results and left out.
+
+    Args:
+        bids_suffix: of the brain images to take from a BIDS tree, in the place of T1w.
     """
     if inputs is None:  # MONAI's bundle tools build the dataset without setting dataset_dir
         return []
     record = find_task(task)
+    choice = [some_of("bids_suffix", bids_suffix, list(BIDS_SUFFIXES.values()))] if bids_suffix else []
     series_in = cache(_series_in)  # a shell's * names every slice
     names: dict[Source, Path] = {}
     for given in map(_absolute, map(as_path, ensure_tuple(inputs))):
         if os.path.isdir(given):
-            found = scans_among(record.list_files(given), task)
+            found = scans_among(record.list_files(given, *choice), task)
             # A folder without scans stays in the list, so that it gets a failed row and does not vanish.
             for source in found or [Source(given, (), given / "folder")]:
                 names.setdefault(source, name_below(given, source))

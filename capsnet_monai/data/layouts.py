@@ -1,8 +1,9 @@
-"""Pick the T1 scans in BIDS trees and FreeSurfer subjects folders, which also hold masks and other contrasts."""
+"""Pick the scans in BIDS trees and FreeSurfer subjects folders, which also hold masks and other contrasts."""
 
 import logging
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from capsnet_monai.readers.formats import is_unmarked, without_extension
@@ -21,8 +22,8 @@ BIDS_EXTRAS = ("code", "derivatives", "sourcedata", "stimuli")
 logger = logging.getLogger(__name__)
 
 
-def brain_files_under(folder: Path) -> list[Path]:
-    """The files at any depth, but of a FreeSurfer subject only one T1, and of a BIDS tree only the raw T1w images."""
+def brain_files_under(folder: Path, suffixes: Sequence[str] = ("T1w",)) -> list[Path]:
+    """The files at any depth, but of a FreeSurfer subject one T1, and of a BIDS tree the raw images of the suffixes."""
     found: list[Path] = []
     trees: list[Path] = []
     subjects: list[Path] = []
@@ -37,7 +38,7 @@ def brain_files_under(folder: Path) -> list[Path]:
         folders[:] = [name for name in folders if not name.startswith(FREESURFER_TEMPLATES)]
         # A link to a missing folder is listed among the files.
         names = [name for name in names if not name.startswith(FREESURFER_TEMPLATES) or os.path.isfile(parent / name)]
-        if _is_bids_root(parent, folders, names):
+        if _is_bids_root(parent, folders, names, suffixes):
             trees.append(parent)
             folders[:], names = ([name for name in listed if name not in BIDS_EXTRAS] for listed in (folders, names))
             subjects += [parent / name for name in folders if name.startswith("sub-")]
@@ -46,12 +47,12 @@ def brain_files_under(folder: Path) -> list[Path]:
         )
         for name in names:
             in_bids = in_tree or (parent.name in BIDS_DATATYPES and BIDS_NAME.match(name))
-            if not in_bids or _is_t1w(name) or _is_missing_folder(parent / name):
+            if not in_bids or _has_suffix(name, suffixes) or _is_missing_folder(parent / name):
                 found.append(parent / name)
     with_image = {parent for path in found for parent in path.parents}
     for subject in subjects:
         if subject not in with_image:
-            logger.warning("%s: this BIDS subject has no T1w image, and is left out", subject)
+            logger.warning("%s: this BIDS subject has no %s image, and is left out", subject, " or ".join(suffixes))
     return sorted(found)
 
 
@@ -68,12 +69,14 @@ def _is_freesurfer(mri: Path) -> bool:
     return os.path.isdir(mri) and any(os.path.lexists(mri / f"{name}.mgz") for name in FREESURFER_MARKS)
 
 
-def _is_bids_root(folder: Path, folders: list[str], names: list[str]) -> bool:
+def _is_bids_root(folder: Path, folders: list[str], names: list[str], suffixes: Sequence[str]) -> bool:
     if not any(name.startswith("sub-") for name in folders):
         return False
-    return "dataset_description.json" in names or any(folder.glob("sub-*/**/anat/sub-*_T1w.nii*"))
+    patterns = (f"sub-*/**/anat/sub-*_{suffix}.nii*" for suffix in ("T1w", *suffixes))
+    return "dataset_description.json" in names or any(any(folder.glob(pattern)) for pattern in patterns)
 
 
-def _is_t1w(name: str) -> bool:
+def _has_suffix(name: str, suffixes: Sequence[str]) -> bool:
     entities = without_extension(Path(name)).name.lower().split("_")
-    return entities[-1] == "t1w" and not {"part-phase", "part-real", "part-imag"}.intersection(entities)
+    is_magnitude = not {"part-phase", "part-real", "part-imag"}.intersection(entities)
+    return is_magnitude and entities[-1] in map(str.lower, suffixes)

@@ -2,6 +2,7 @@
 
 import logging
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from ignite.engine import Engine, Events
@@ -10,10 +11,11 @@ from torch import Tensor, nn
 from capsnet_monai.data import CachedCases, require_classes
 from capsnet_monai.data.labelled import Case
 from capsnet_monai.errors import InputError, find_cause
-from capsnet_monai.models import BrainModel, ModelDescription, build_network
+from capsnet_monai.models import BrainModel, ModelDescription, WholeBrainModel, build_network
 from capsnet_monai.transforms.chest.measuring import require_lung_sides
 from capsnet_monai.utils import processes
 from capsnet_monai.utils.console import progress
+from capsnet_monai.utils.contrasts import T1, listed
 
 logger = logging.getLogger(__name__)
 
@@ -115,7 +117,22 @@ class BrainTrainingCheck(TrainingCheck):
 
 
 class WholeBrainTrainingCheck(TrainingCheck):
+    model: WholeBrainModel
     never_seen = "not inside the brain in any training case"
+
+    def _check(self) -> None:
+        super()._check()
+        if processes.is_first():
+            self._warn_of_other_contrasts("training", self.training.data, [*self.model.contrasts, T1])  # is repainted
+            self._warn_of_other_contrasts("validation", self.validation, self.model.contrasts)
+
+    def _warn_of_other_contrasts(self, section: str, cases: Sequence[Case], wanted: Sequence[str]) -> None:
+        counts = Counter(self.training.preprocessed(case).get("scanned_as", T1) for case in cases)
+        for contrast in sorted(counts.keys() - wanted):
+            logger.warning(
+                "%d of the %s cases are %s, and the model is for %s; list other scans, or set contrasts in an overlay",
+                *(counts[contrast], section, contrast, listed(self.model.contrasts)),
+            )
 
     def _structures_seen(self, labels: Tensor, source: str) -> set[str]:
         present = labels.unique().tolist()

@@ -23,6 +23,7 @@ from capsnet_monai.transforms.brain.bias import correct_brain
 from capsnet_monai.transforms.brain.finding import find_brain
 from capsnet_monai.transforms.brain.inspection import left_minus_right
 from capsnet_monai.transforms.brain.registration import STANDARD_GRID, STANDARD_SHAPE
+from capsnet_monai.utils.contrasts import T1
 from capsnet_monai.utils.files import as_path
 from capsnet_monai.utils.locks import training_in
 
@@ -53,24 +54,32 @@ class FinderWriter:
         found = (find_brain(read_volume(Path(case["image"])), self.finder)[1] for case in self.training.data)
         brains = [correct_brain(brain)[0].as_tensor() for brain in found]
         self._set_average(brains)
-        differences = torch.stack([left_minus_right(brain) for brain in brains])
-        spread = differences.var(0, correction=0)
-        weights = differences.mean(0) / (spread + spread.mean() + 1e-12) * (self.finder.average[1] > 0.9)
-        typical = (differences.mean(0) * weights).mean().clamp_min(1e-12)
-        self.finder.asymmetry.copy_(weights / typical)
+        self.finder.asymmetry.copy_(asymmetry_weights(brains, self.finder.average))
         save_weights(self.finder, self.path)
         if self.validation:
             scores = [self._dice(case) for case in self.validation]
             logger.info("Validation Dice of the brain: mean %.4f, worst %.4f", np.mean(scores), min(scores))
 
     def _set_average(self, brains: Sequence[Tensor]) -> None:
-        mean = torch.stack([torch.stack([intensity * inside, inside]) for intensity, inside in brains]).mean(0)
-        self.finder.average.copy_((mean + mean.flip(1)) / 2)
+        self.finder.average.copy_(symmetric_average(brains))
 
     def _dice(self, case: Case) -> float:
         brain, label = find_brain(read_volume(Path(case["image"])), self.finder)[1], read_volume(Path(case["label"]))
         found = resample(brain.as_tensor()[1:], brain.affine.numpy(), label.affine.numpy(), label.shape[1:])
         return float(compute_dice(found[None] > 0.5, label.as_tensor()[None] > 0))
+
+
+def symmetric_average(brains: Sequence[Tensor]) -> Tensor:
+    mean = torch.stack([torch.stack([intensity * inside, inside]) for intensity, inside in brains]).mean(0)
+    return (mean + mean.flip(1)) / 2
+
+
+def asymmetry_weights(brains: Sequence[Tensor], average: Tensor, contrast: str = T1) -> Tensor:
+    """They favour the places where all these brains differ from their mirror images alike. A typical one scores 1."""
+    differences = torch.stack([left_minus_right(brain, contrast) for brain in brains])
+    spread = differences.var(0, correction=0)
+    weights = differences.mean(0) / (spread + spread.mean() + 1e-12) * (average[1] > 0.9)
+    return weights / (differences.mean(0) * weights).mean().clamp_min(1e-12)
 
 
 def _log_step(engine: Any) -> None:

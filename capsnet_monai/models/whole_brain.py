@@ -1,6 +1,6 @@
 """The description of a model for the whole brain."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
 
@@ -12,6 +12,7 @@ from capsnet_monai.models.description import ModelDescription
 from capsnet_monai.models.placement import find_twins, names_a_side
 from capsnet_monai.models.quality import Limits, check_factors, check_limits
 from capsnet_monai.networks import CapsUNet
+from capsnet_monai.utils.contrasts import CONTRASTS, T1, some_of
 
 # The last output. No label can have this name.
 FAR_SIDE = "(far side)"
@@ -28,11 +29,13 @@ class WholeBrainModel(ModelDescription):
         labels: the values run from 1 without a gap.
         limits: of the quality metrics, in the place of the config's.
         dice_estimate: the factor of each quality metric in ``expected_dice``, and the ``intercept``, likewise.
+        contrasts: those of the scans that it is for.
     """
 
     task = "whole-brain"
     networks = MappingProxyType({"CapsUNet": CapsUNet})
-    keys = ("architecture", "labels")
+    keys = ("architecture", "labels", "contrasts")
+    defaults = MappingProxyType({"contrasts": (T1,)})
     quality_keys = MappingProxyType({"limits": check_limits, "dice_estimate": check_factors})
 
     dice_estimate: Mapping[str, float] | None
@@ -43,8 +46,10 @@ class WholeBrainModel(ModelDescription):
         labels: Mapping[str, int],
         limits: Limits | None = None,
         dice_estimate: Mapping[str, float] | None = None,
+        contrasts: Sequence[str] = (T1,),
     ) -> None:
         super().__init__(architecture, labels)
+        self.contrasts = some_of("contrasts", contrasts, CONTRASTS)
         self.set_quality(limits=limits, dice_estimate=dice_estimate)
         if sorted(self.labels.values()) != list(range(1, len(self.labels) + 1)):
             raise InputError(f"the labels' values must run from 1 to {len(self.labels)}; set label_preset for a file's")
@@ -59,6 +64,10 @@ class WholeBrainModel(ModelDescription):
             raise InputError(f"the network takes the image and each voxel's place, so it needs the arguments {INPUT}")
         if self.out_channels != len(self.channels):
             raise InputError(f"the network needs {len(self.channels)} out_channels, got {self.out_channels}")
+
+    def settings(self) -> dict[str, Any]:
+        """A model for T1 leaves its contrast unsaid, as the stored runs that it must match do."""
+        return {key: value for key, value in super().settings().items() if (key, value) != ("contrasts", [T1])}
 
     @property
     def scores_background(self) -> bool:

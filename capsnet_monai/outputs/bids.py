@@ -20,6 +20,7 @@ from capsnet_monai.readers.formats import BIDS_MASKS, without_extension
 from capsnet_monai.reporting.colours import colour_entries
 from capsnet_monai.transforms.dicom_codes import PROGRAM
 from capsnet_monai.utils.checksums import checksum
+from capsnet_monai.utils.contrasts import BIDS_SUFFIXES, OTHER_CONTRASTS
 from capsnet_monai.utils.files import read_json, write_text
 
 BIDS_VERSION = "1.10.0"
@@ -45,7 +46,11 @@ def bids_name(found: Mapping[str, Any], person: Participant) -> str:
     stem = without_extension(Path(found["image"])).name
     carried = (re.search(f"_({key}-{value})(?=_|$)", stem) for key, value in ENTITIES.items())
     levels = list(filter(None, [subject, person.session]))
-    return "/".join([*levels, "anat", "_".join([*levels, *(match[1] for match in carried if match)])])
+    name = "_".join([*levels, *(match[1] for match in carried if match)])
+    # Every mask has the suffix dseg, so those of one session's contrasts need another way to differ.
+    if (suffix := stem.rpartition("_")[2]) in (BIDS_SUFFIXES[contrast] for contrast in OTHER_CONTRASTS):
+        name += suffix if "_desc-" in name else f"_desc-{suffix}"
+    return "/".join([*levels, "anat", name])
 
 
 def other_bids_names(wanted: str, is_same_subject: bool) -> Iterator[str]:

@@ -68,7 +68,7 @@ class OutputFolder:
         if not correction.is_edited:
             return case
         case = replace(case, result=case.result | correction.measurements, correction=correction)
-        if difference := self.setups[claim.setup].difference(case.setup):
+        if difference := self.setups[claim.setup].difference(case.setup, case.result):
             case = case.warned(
                 f"the corrected mask was made with {difference}, and is kept; delete it to get a new one"
             )

@@ -32,7 +32,7 @@ class Rows:
             "name": claim.name,
             **result,
             "version": made_with.version,
-            "weights_sha256": made_with.weights_sha256,
+            "weights_sha256": made_with.weights_for(result),
             "mask": "",
             "subject": person.subject,
             "session": person.session,

@@ -8,6 +8,7 @@ from copy import copy
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 from monai.transforms import Compose, MapTransform, Transform
@@ -17,13 +18,16 @@ from capsnet_monai.data.naming import MEMORY
 from capsnet_monai.errors import InputError
 from capsnet_monai.models import ModelDescription
 from capsnet_monai.reporting.views import View
-from capsnet_monai.tasks import bundle_root, find_task, shipped_weights
+from capsnet_monai.tasks import bundle_root, find_task, shipped_contrast_weights, shipped_weights
 from capsnet_monai.transforms.saving import SaveNiftiMaskd
+from capsnet_monai.transforms.whole_brain.judging import CONTRAST
 from capsnet_monai.utils.checksums import checksum, sha256
+from capsnet_monai.utils.contrasts import T1
 from capsnet_monai.utils.files import read_json, write_text
 
 # They leave the mask's voxels and values as they are.
 INCIDENTAL = ("bids", "dicom_seg")
+CONTRAST_WEIGHTS = "contrast_weights_sha256"
 # The checksum of those that the first release shipped.
 FIRST_CHEST_WEIGHTS = "6f3972f32ad4d23df1615da13cea6e161978d835f7d5ca72531675cb5b02dc4a"
 
@@ -90,11 +94,23 @@ class Setup:
         view: View = find_task(self.task).view(self.description)
         return view
 
-    def difference(self, earlier: "Setup") -> str:
-        """What would now give another mask, in words. A new version of this package does not count."""
-        if len({self.weights_sha256, earlier.weights_sha256} - {""}) > 1:
+    def facts(self) -> dict[str, Any]:
+        """Its fields, and whether the weights for other contrasts are the shipped ones."""
+        second = self.settings.get(CONTRAST_WEIGHTS, {}).values()
+        shipped = shipped_contrast_weights(self.task, shipped_weights(self.task)[0]) if second else None
+        return asdict(self) | {"shipped_contrast_weights": shipped is not None and sha256(shipped) in second}
+
+    def weights_for(self, result: Mapping[str, Any]) -> str:
+        """The checksum of the weights that took a scan of that result's contrast."""
+        return str(self.settings.get(CONTRAST_WEIGHTS, {}).get(result.get(CONTRAST), self.weights_sha256))
+
+    def difference(self, earlier: "Setup", result: Mapping[str, Any] = MappingProxyType({})) -> str:
+        """What would now give that ``result``'s scan another mask, in words. A new version does not count."""
+        if len({self.weights_for(result), earlier.weights_for(result)} - {""}) > 1:
             return "other weights"
-        shared = (self.settings.keys() & earlier.settings.keys()) - set(INCIDENTAL)
+        if self.settings.get(CONTRAST) not in (None, result.get(CONTRAST) or T1):
+            return "other settings"
+        shared = (self.settings.keys() & earlier.settings.keys()) - {*INCIDENTAL, CONTRAST, CONTRAST_WEIGHTS}
         is_same = self.mask_values == earlier.mask_values and all(
             self.settings[k] == earlier.settings[k] for k in shared
         )

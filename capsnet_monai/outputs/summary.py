@@ -45,7 +45,7 @@ def write_summary(folder: OutputFolder, rows: Sequence[Row], view: View | None =
         "settings": [_settings(setup, own, len(groups) > 1) for setup, own in groups],
     }
     write_guarded(folder.path / "measurements.json", json.dumps(dictionary, indent=2) + "\n")
-    methods = [Method(asdict(setup), setup.view.method, own) for setup, own in groups]
+    methods = [Method(setup.facts(), setup.view.method, own) for setup, own in groups]
     write_guarded(folder.path / "methods.md", methods_text(methods, rows))
     write_report(folder.path / "report.html", rows, views[0], folder.pictures, decisions)
     return folder.path / "report.html"
@@ -78,10 +78,10 @@ def _by_setup(folder: OutputFolder, rows: Sequence[Row]) -> list[tuple[Setup, li
 def _warn_of_mixture(groups: Sequence[tuple[Setup, Sequence[Row]]]) -> None:
     usual = groups[0][0]
     for setup, own in groups[1:]:
-        if (difference := usual.difference(setup)) and (plain := [row for row in own if not row["edited"]]):
+        if plain := [row for row in own if not row["edited"] and usual.difference(setup, row)]:
             logger.warning(
                 "%d of the masks, such as %s, were made with %s than most; measurements.json lists them",
-                *(len(plain), plain[0]["mask"], difference),
+                *(len(plain), plain[0]["mask"], usual.difference(setup, plain[0])),
             )
 
 

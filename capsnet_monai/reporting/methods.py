@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from capsnet_monai.reporting.templating import template
+from capsnet_monai.utils.contrasts import listed
 
 Row = Mapping[str, Any]
 
@@ -68,6 +69,7 @@ def methods_text(methods: Sequence[Method], rows: Sequence[Row]) -> str:
         edited=sum(row["edited"] for row in rows),
         cite=cite,
         network=network,
+        listed=listed,
     )
     references = "".join(f"{number}. {REFERENCES[key]}\n" for number, key in enumerate(cited, 1))
     return f"# Methods\n\n{' '.join(paragraph.split())}\n" + f"\n## References\n\n{references}" * bool(cited)

@@ -9,7 +9,7 @@ from typing import Any
 from capsnet_monai.reporting.cohort import BINS, Distribution, Measure
 from capsnet_monai.reporting.colours import colour_of
 from capsnet_monai.reporting.panels import Picture
-from capsnet_monai.reporting.sessions import series_of_subjects
+from capsnet_monai.reporting.sessions import contrast_of, series_of_subjects
 from capsnet_monai.reporting.templating import template
 from capsnet_monai.reporting.views import View
 from capsnet_monai.transforms.quality import in_words
@@ -101,12 +101,12 @@ def write_report(
 
 def _compare(cases: Sequence[_Case], listed: set[Measure]) -> list[tuple[Measure, Distribution]]:
     """Place each figure among those that are comparable with it."""
-    members: dict[tuple[Measure, str], list[_Case]] = defaultdict(list)
+    members: dict[tuple[Measure, str, str], list[_Case]] = defaultdict(list)
     for case in cases:
         for measure in case.figures:
-            members[measure, case.size(measure)].append(case)
+            members[measure, case.size(measure), contrast_of(case.row)].append(case)
     cohorts = []
-    for (measure, size), own in members.items():
+    for (measure, size, _), own in members.items():
         values = Distribution([case.figures[measure] for case in own])
         cohorts.append((measure, values))
         for case in own:

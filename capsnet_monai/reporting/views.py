@@ -18,11 +18,13 @@ from capsnet_monai.reporting.slices import HEIGHT, draw_slices
 from capsnet_monai.transforms.brain.measuring import volume_columns
 from capsnet_monai.transforms.chest.measuring import RATIO, TURNS, area_columns
 from capsnet_monai.transforms.quality import EXPECTED_DICE, in_words
+from capsnet_monai.transforms.whole_brain.judging import CONTRAST
 from capsnet_monai.transforms.whole_brain.measuring import INTRACRANIAL
 
 UNITS = {"mm³": "mm^3", "mm²": "mm^2", "px": "pixels"}
 BRAIN_FINDER = "The volume of the brain finder's mask: the brain with its ventricles and the fluid around it."
 DICE_MEANING = "The mean Dice of the network's mask, from 0 to 1, as estimated from the case alone."
+CONTRAST_MEANING = "T1, T2, FLAIR or PD, from --contrast, or from a BIDS name, or else as told from the image."
 ALL_ROUND: Planes = {"axial": (0.2, 0.5, 0.8), "coronal": (0.5,)}
 # The hippocampus is long and thin, so its length shows in sagittal slices, and its head, body and tail in coronal ones.
 ALONG_HIPPOCAMPUS: Planes = {"sagittal": (0.4, 0.7), "coronal": (0.8, 0.45, 0.15)}
@@ -129,6 +131,7 @@ class WholeBrainView(VolumeView):
     overlay_description = "Axial, coronal and sagittal slices with each structure in its colour"
     method = "whole_brain"
     last_columns = (EXPECTED_DICE, INTRACRANIAL)
+    added_columns = (CONTRAST,)
     # Among all the structures, nearly every case would have an outlier.
     headlines = ("brain_tissue", "cortex", "white_matter", "ventricles", "left_hippocampus", "right_hippocampus")
 
@@ -174,7 +177,12 @@ class WholeBrainView(VolumeView):
             for part, names in self.model.sums.items()
         }
         inside = f"{BRAIN_FINDER} It is empty for a stripped brain."
-        return super().meanings() | sums | {EXPECTED_DICE: (DICE_MEANING, ""), INTRACRANIAL: (inside, UNITS["mm³"])}
+        own = {
+            EXPECTED_DICE: (DICE_MEANING, ""),
+            INTRACRANIAL: (inside, UNITS["mm³"]),
+            CONTRAST: (CONTRAST_MEANING, ""),
+        }
+        return super().meanings() | sums | own
 
     def _group(self, name: str) -> str:
         if name not in ATLAS:

@@ -25,6 +25,10 @@ from capsnet_monai.transforms.chest.measuring import CheckAreasd, MeasureAreasd
 from capsnet_monai.transforms.chest.opacities import RandLungOpacitiesd
 from capsnet_monai.transforms.chest.references import LoadChestLabelsd
 from capsnet_monai.transforms.chest.scoring import ScoreAreasd
+from capsnet_monai.transforms.contrasts.finding import FindAnyBraind
+from capsnet_monai.transforms.contrasts.heads import FrameTissuesd, RandContrastViewd
+from capsnet_monai.transforms.contrasts.inspection import InspectAnyHeadd
+from capsnet_monai.transforms.contrasts.painting import RandOtherContrastd, ShowLikeT1d
 from capsnet_monai.transforms.dicom_seg import SaveDicomSegd
 from capsnet_monai.transforms.labels import LabelsToChannelsd, MapLabelsd, ScoresToLabelsd
 from capsnet_monai.transforms.quality import InspectScoresd
@@ -47,9 +51,12 @@ __all__ = [
     "CorrectBiasd",
     "DropIslandsd",
     "DropStrayPiecesd",
+    "FindAnyBraind",
     "FindBraind",
     "FitRadiographd",
     "FrameHeadd",
+    "FrameTissuesd",
+    "InspectAnyHeadd",
     "InspectCandidatesd",
     "InspectHeadd",
     "InspectRadiographd",
@@ -74,12 +81,14 @@ __all__ = [
     "RandBoxCropd",
     "RandBrainPatchd",
     "RandCellsd",
+    "RandContrastViewd",
     "RandContrastd",
     "RandElasticAtrophyd",
     "RandHeadViewd",
     "RandHeadd",
     "RandLesionsd",
     "RandLungOpacitiesd",
+    "RandOtherContrastd",
     "RandThickSlicesd",
     "RandWastingd",
     "SaveBidsRadiographMaskd",
@@ -89,5 +98,6 @@ __all__ = [
     "ScoreAreasd",
     "ScoreVolumesd",
     "ScoresToLabelsd",
+    "ShowLikeT1d",
     "StripSkulld",
 ]

@@ -139,6 +139,16 @@ def test_a_bids_tree_gives_its_raw_t1w_images(tmp_path, description):
     assert names(tree / "derivatives/prep") == ["sub-01/anat/sub-01_desc-preproc_T1w"]
 
 
+def test_other_suffixes_take_the_place_of_t1w(tmp_path, caplog):
+    stems = [f"sub-01/anat/sub-01_{suffix}" for suffix in ("FLAIR", "T2w", "T2starw", "part-phase_T2w")]
+    touch(tmp_path / "bids", *(f"{stem}.nii" for stem in [*stems, "sub-02/anat/sub-02_PDw"]))
+    for suffixes, expected in (["T2w", "FLAIR"], stems[:2]), ("T2w", stems[1:2]):
+        assert [case["name"] for case in find_scans(tmp_path / "bids", tmp_path, "whole-brain", suffixes)] == expected
+    assert "sub-02: this BIDS subject has no T2w or FLAIR image" in caplog.text
+    with pytest.raises(InputError, match="bids_suffix takes T1w, T2w, FLAIR, PDw, got 'T2'"):
+        find_scans(tmp_path / "bids", tmp_path, "whole-brain", "T2")
+
+
 def test_scans_beside_a_layout_are_not_dropped_and_a_subject_without_a_t1_gives_no_mask(tmp_path):
     loose = ["a/mri/T1.mgz", "a/mri/p2.mgz", "b/p3.nii", "b/site/p4.nii", "b/sub-01/anat/sub-01_T1w.nii", "c/s1/p5.nii"]
     touch(tmp_path, *loose, "c/s1/mri/aseg.mgz", "c/s1/mri/wm.mgz", "c/qdec/y.mgh")

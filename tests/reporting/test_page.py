@@ -310,6 +310,17 @@ def test_of_many_sessions_the_first_and_the_current_are_whole_and_their_slices_l
     assert is_on_top(page.locator(".current h2"))
 
 
+def test_volumes_are_compared_only_within_a_contrast(show):
+    rows = [row(f"t{number}", 1000 + number, subject=f"s{number}", contrast="T1") for number in range(9)]
+    other = row("other", 2000, subject="s0")
+    for contrast, compared in ("T1", True), ("FLAIR", False):
+        page = show([*rows, other | {"contrast": contrast}])
+        page.get_by_role("link", name="other").click()
+        text = page.locator("section:visible").inner_text()
+        assert f"Contrast: {contrast}" in text
+        assert ("Outlier" in text, "(-50.0%)" in text) == (compared, compared)
+
+
 def test_the_keyboard_scrolls_through_the_slices(show):
     page = show(COHORT[:1], pictures=PICTURES * 9, **LAPTOP)
     page.keyboard.press("End")

@@ -15,12 +15,18 @@ SAMPLE_SIZE = 3e5
 LEAST_FILL_SHARE = 0.01
 # A head has at least this share of its voxels, the air, within this share of its contrast from the darkest.
 AIR_SHARE, AIR_CONTRAST = 0.15, 0.08
+# More than this is no stripped brain.
+MOST_BRAIN_ML = 2600
 CENTRE_MM = 50
 MOST_LOST_MM3 = 100
 
 
-def without_extremes(image: MetaTensor) -> Tensor:
-    """The voxels with no signal at 0, as are padding and blocks of NaN, and none far above the brightest tissue."""
+def without_extremes(image: MetaTensor, any_contrast: bool = False) -> Tensor:
+    """The voxels with no signal at 0, as are padding and blocks of NaN, and none far above the brightest tissue.
+
+    Args:
+        any_contrast: a stripped brain may have nothing dark in it, and its white matter may be as dark as a T1's air.
+    """
     voxels = torch.from_numpy(fill_scattered(image.as_tensor()[0].cpu().numpy()))[None]
     step = max(1, round((voxels.numel() / SAMPLE_SIZE) ** (1 / 3)))
     # Centred in each axis, so that the sample is the same in any voxel order, give or take one voxel.
@@ -28,7 +34,8 @@ def without_extremes(image: MetaTensor) -> Tensor:
     corners = np.unique(voxels[0].numpy()[np.ix_([0, -1], [0, -1], [0, -1])])
     fills = [float(value) for value in corners if np.isfinite(value) and np.mean(sample == value) > LEAST_FILL_SHARE]
     measured = sample[np.isfinite(sample) & ~np.isin(sample, fills)]
-    zero = _zero_level(measured, fills) if measured.size else np.inf
+    is_stripped = any_contrast and measured.size * step**3 * voxel_mm3(image) < 1000 * MOST_BRAIN_ML
+    zero = _zero_level(measured, fills, is_stripped) if measured.size else np.inf
     if not (measured > zero).any():
         raise InputError(f"{image.meta.get('filename_or_obj', 'the image')}: the image is blank")
     brightest = float(np.percentile(measured[measured > zero], 99.5))
@@ -40,13 +47,14 @@ def without_extremes(image: MetaTensor) -> Tensor:
     return scaled
 
 
-def _zero_level(measured: np.ndarray, fills: list[float]) -> float:
+def _zero_level(measured: np.ndarray, fills: list[float], is_stripped: bool) -> float:
     """That of the air. A stripped brain has none, and takes 0 or its padding if that is a little below its fluid."""
     darkest, air, brightest = map(float, np.percentile(measured, [0.5, 2, 99.5]))
     contrast = brightest - darkest
-    if np.mean(measured < darkest + AIR_CONTRAST * contrast) > AIR_SHARE:
+    if not is_stripped and np.mean(measured < darkest + AIR_CONTRAST * contrast) > AIR_SHARE:
         return air
-    below = [level for level in (0, *fills) if darkest - (contrast or np.inf) <= level <= darkest]
+    reach = contrast * (10 if is_stripped else 1) or np.inf
+    below = [level for level in (0, *fills) if darkest - reach <= level <= darkest]
     return max(below, default=darkest)
 
 

@@ -1,6 +1,6 @@
 """Find the brain in a scan, and its pose."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ from capsnet_monai.networks import BrainFinder
 from capsnet_monai.transforms.brain.background import gaps_near, without_extremes
 from capsnet_monai.transforms.brain.registration import STANDARD_GRID, STANDARD_SHAPE, register
 from capsnet_monai.utils.checksums import sha256
+from capsnet_monai.utils.contrasts import T1
 from capsnet_monai.utils.files import as_path
 
 WORKING_MM = 2.0
@@ -33,18 +34,22 @@ MAX_PASSES = 5
 SETTLED_MM = 0.3
 
 
-class FinderTransform(Transform):
-    """A transform that uses the :class:`BrainFinder` with these ``weights``."""
+class FinderFile:
+    """The ``weights`` of a finder of that ``kind``."""
 
-    def __init__(self, weights: str | Path) -> None:
+    def __init__(self, weights: str | Path, kind: Callable[[], BrainFinder] = BrainFinder) -> None:
         # The network is not kept here, since a cache of cases hashes this object.
-        self.weights = as_path(weights)
+        self.weights, self.kind = as_path(weights), kind
         self.checksum = sha256(self.weights) if self.weights.is_file() else ""
-        _load_finder(self.weights, self.checksum)
+        _load_finder(self.kind, self.weights, self.checksum)
 
     @property
     def finder(self) -> BrainFinder:
-        return _load_finder(self.weights, self.checksum)
+        return _load_finder(self.kind, self.weights, self.checksum)
+
+
+class FinderTransform(FinderFile, Transform):
+    """A transform that uses the :class:`BrainFinder` with these ``weights``."""
 
 
 class FindBraind(FinderTransform):
@@ -60,46 +65,65 @@ class FindBraind(FinderTransform):
         return {**data, "image": image, "brain": brain}
 
 
-@lru_cache(maxsize=2)
-def _load_finder(weights: Path, checksum: str) -> BrainFinder:
+@lru_cache(maxsize=4)
+def _load_finder(kind: Callable[[], BrainFinder], weights: Path, checksum: str) -> BrainFinder:
     with torch.random.fork_rng([]):  # its random start must not shift a training run's
-        finder = BrainFinder()
+        finder = kind()
     load_weights(finder, weights)
     return finder.eval()
 
 
 def find_brain(scan: MetaTensor, finder: BrainFinder) -> tuple[MetaTensor, MetaTensor]:
-    """Look, fit what was seen to the average brain, turn the view to that pose, and look again until it settles."""
-    image = with_voxels(scan, without_extremes(scan))
-    head, affine = shrink(image.as_tensor(), image.affine.numpy(), WORKING_MM)
-    soft = soften(head, affine, finder.spacing)
-    frame = from_matvec(np.eye(3), _middle_of_head(soft[0].numpy(), affine))
-    soft_and_coverage = torch.cat([soft, torch.ones_like(soft)])
-    for _ in range(MAX_PASSES):
-        grid = centred_grid(frame, finder.spacing, VIEW_SHAPE)
-        view, covered = resample(soft_and_coverage, affine, grid, VIEW_SHAPE)
-        view = scale_view(view)
-        with torch.no_grad():
-            scores = finder.symmetric(view[None])
-        probability = _around_largest_piece(scores[0].sigmoid().numpy())
-        brain_mm3 = float(probability.sum()) * finder.spacing**3
-        if brain_mm3 < 1000 * LEAST_BRAIN_ML:
-            raise InputError(
-                f"{image.meta.get('filename_or_obj', 'the image')}: no brain was found. Expected a T1 scan of a whole "
-                "adult head or brain, with the right voxel size and orientation in its header"
-            )
-        to_world = _fit_coordinates(scores[1:].numpy(), probability > 0.5, grid)
-        stripped = torch.stack([view * torch.from_numpy(probability), 1 - covered])
-        to_world = register(stripped, grid, finder.average[0], to_world)
-        previous, frame = frame, from_matvec(_nearest_rotation(to_world[:3, :3]), to_world[:3, 3])
-        if np.abs((frame - previous) * [60, 60, 60, 1]).max() < SETTLED_MM:  # at 60 mm from the centre
-            break
-    warnings = [*scan.meta.get("warnings", []), *gaps_near(frame[:3, 3], scan, image.as_tensor())]
-    image.meta.update(brain_frame=frame, brain_mm3=brain_mm3, warnings=warnings)
-    standard = to_world @ STANDARD_GRID
-    sources = (head, affine), (torch.from_numpy(probability)[None], grid)
-    layers = [resample(*source, standard, STANDARD_SHAPE) for source in sources]
-    return image, MetaTensor(torch.cat(layers), affine=torch.from_numpy(standard))
+    """The ``image`` and the ``brain`` of ``FindBraind``."""
+    return Head(scan).find(finder)
+
+
+class Head:
+    """A scan as the finders look at it.
+
+    Args:
+        any_contrast: do not count on dark fluid to tell where its zero lies.
+    """
+
+    def __init__(self, scan: MetaTensor, any_contrast: bool = False) -> None:
+        self.scan, self.image = scan, with_voxels(scan, without_extremes(scan, any_contrast))
+        self.coarse, self.affine = shrink(self.image.as_tensor(), self.image.affine.numpy(), WORKING_MM)
+        soft = soften(self.coarse, self.affine, BrainFinder.spacing)
+        self.soft_and_coverage = torch.cat([soft, torch.ones_like(soft)])
+        self.first_frame = from_matvec(np.eye(3), _middle_of_head(soft[0].numpy(), self.affine))
+
+    def view(self, frame: np.ndarray) -> tuple[Tensor, Tensor, np.ndarray]:
+        """A finder's input along these axes, where the scan covers it, and its affine."""
+        grid = centred_grid(frame, BrainFinder.spacing, VIEW_SHAPE)
+        view, covered = resample(self.soft_and_coverage, self.affine, grid, VIEW_SHAPE)
+        return scale_view(view), covered, grid
+
+    def find(self, finder: BrainFinder, contrast: str = T1) -> tuple[MetaTensor, MetaTensor]:
+        """Look, fit what was seen to the average brain, turn the view to that pose, and look again until it settles."""
+        image, frame = self.image, self.first_frame
+        for _ in range(MAX_PASSES):
+            view, covered, grid = self.view(frame)
+            with torch.no_grad():
+                scores = finder.symmetric(view[None])
+            probability = _around_largest_piece(scores[0].sigmoid().numpy())
+            brain_mm3 = float(probability.sum()) * finder.spacing**3
+            if brain_mm3 < 1000 * LEAST_BRAIN_ML:
+                raise InputError(
+                    f"{image.meta.get('filename_or_obj', 'the image')}: no brain was found. Expected a {contrast} scan "
+                    "of a whole adult head or brain, with the right voxel size and orientation in its header"
+                )
+            to_world = _fit_coordinates(scores[1:4].numpy(), probability > 0.5, grid)
+            stripped = torch.stack([view * torch.from_numpy(probability), 1 - covered])
+            to_world = register(stripped, grid, finder.templates(contrast)[0][0], to_world)
+            previous, frame = frame, from_matvec(_nearest_rotation(to_world[:3, :3]), to_world[:3, 3])
+            if np.abs((frame - previous) * [60, 60, 60, 1]).max() < SETTLED_MM:  # at 60 mm from the centre
+                break
+        warnings = [*self.scan.meta.get("warnings", []), *gaps_near(frame[:3, 3], self.scan, image.as_tensor())]
+        image.meta.update(brain_frame=frame, brain_mm3=brain_mm3, warnings=warnings)
+        standard = to_world @ STANDARD_GRID
+        sources = (self.coarse, self.affine), (torch.from_numpy(probability)[None], grid)
+        layers = [resample(*source, standard, STANDARD_SHAPE) for source in sources]
+        return image, MetaTensor(torch.cat(layers), affine=torch.from_numpy(standard))
 
 
 def scale_view(view: Tensor) -> Tensor:

@@ -13,12 +13,13 @@ from torch import Tensor
 
 from capsnet_monai.transforms.brain.finding import FinderTransform
 from capsnet_monai.transforms.quality import Sign, with_signs
+from capsnet_monai.utils.contrasts import T1
 
 # The share of the standard grid that a brain spans along each axis.
 SPANS = {"width": 0.86, "length": 0.88, "height": 0.92}
 UNLIKE = (
-    "the scan does not look like a T1 of a whole brain; it may have another contrast or strong artefacts, or be "
-    "flipped or turned against its header"
+    "the scan does not look like a T1 of a whole brain; it may have another contrast (whole-brain takes T2, FLAIR and "
+    "PD) or strong artefacts, or be flipped or turned against its header"
 )
 REVERSED = "the brain's asymmetry is the reverse of the usual one, so left and right may be swapped"
 
@@ -28,10 +29,12 @@ class InspectHeadd(FinderTransform):
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         image, brain = data["image"], data["brain"]
+        contrast = image.meta.get("prepared_as", T1)
+        average, asymmetry = self._templates(contrast)
         tilt = np.degrees(Rotation.from_matrix(image.meta["brain_frame"][:3, :3]).magnitude())
-        handedness = float((left_minus_right(brain.as_tensor()) * self.finder.asymmetry).mean())
+        handedness = float((left_minus_right(brain.as_tensor(), contrast) * asymmetry).mean())
         signs = {
-            **_against_average(brain.numpy(), self.finder.average.float().numpy()),
+            **_against_average(brain.numpy(), average.float().numpy(), contrast, self._unlike(contrast)),
             "tilt_degrees": Sign(tilt, f"the head is turned by {tilt:.0f}° against the header, which may be wrong"),
             **_texture(image),
             **_sizes(brain),
@@ -39,22 +42,33 @@ class InspectHeadd(FinderTransform):
         }
         return with_signs(data, signs)
 
+    def _templates(self, contrast: str) -> tuple[Tensor, Tensor]:
+        return self.finder.templates(contrast)
 
-def left_minus_right(brain: Tensor) -> Tensor:
+    def _unlike(self, contrast: str) -> str:
+        return UNLIKE
+
+
+def _ceiling(contrast: str) -> float:
+    """In a T1, what is brighter than white matter is not brain."""
+    return 1.1 if contrast == T1 else 2.5
+
+
+def left_minus_right(brain: Tensor, contrast: str = T1) -> Tensor:
     """How the fine pattern of a brain on the standard grid differs from its mirror image."""
-    stripped = brain[0].clamp(0, 1.1).numpy() * brain[1].numpy()
+    stripped = brain[0].clamp(0, _ceiling(contrast)).numpy() * brain[1].numpy()
     detail = torch.from_numpy(stripped - ndimage.gaussian_filter(stripped, 3))
     return detail - detail.flip(0)
 
 
-def _against_average(brain: np.ndarray, average: np.ndarray) -> dict[str, Sign]:
+def _against_average(brain: np.ndarray, average: np.ndarray, contrast: str, unlike: str) -> dict[str, Sign]:
     core = average[1] > 0.9
     present = core & (brain[1] > 0.5) & (brain[0] > 0.01)
-    seen, usual = brain[0, present].clip(0, 1.1), average[0, present] / average[1, present]
+    seen, usual = brain[0, present].clip(0, _ceiling(contrast)), average[0, present] / average[1, present]
     likeness = np.corrcoef(seen, usual)[0, 1] if len(seen) > 1 and np.ptp(seen) else 0
     missing = 100 * (1 - present.sum() / core.sum())
     return {
-        "likeness": Sign(likeness, UNLIKE),
+        "likeness": Sign(likeness, unlike),
         "missing_percent": Sign(
             missing, f"about {missing:.0f}% of the brain is missing from the scan or was not found"
         ),

@@ -8,8 +8,9 @@ import torch
 from monai.transforms import RandomizableTransform
 from torch import Tensor
 
-from capsnet_monai.transforms.brain.stripped_brain import BRIGHTEST
+from capsnet_monai.transforms.brain.bias import brightest
 from capsnet_monai.transforms.whole_brain.fields import along_axes, blur, smooth_noise, white_noise
+from capsnet_monai.utils.contrasts import T1
 
 
 class RandAcquisitiond(RandomizableTransform):
@@ -55,7 +56,7 @@ class RandAcquisitiond(RandomizableTransform):
             )
             seen = seen.flip(0) if self.R.random() < 0.5 else seen
             image, labels = image * seen, labels * seen
-        return {**data, "image": image.clamp(0, BRIGHTEST), "label": labels}
+        return {**data, "image": image.clamp(0, brightest(data.get("contrast", T1))), "label": labels}
 
     def _voxel_sizes(self) -> tuple[np.ndarray, np.ndarray]:
         """Along each axis, the distance between voxels and the share of it that is a gap."""

@@ -13,6 +13,7 @@ from capsnet_monai.geometry.grids import centred_grid, occupied
 from capsnet_monai.geometry.resampling import resample, shrink
 from capsnet_monai.models.atlas_space import SHAPE, atlas_to_world
 from capsnet_monai.models.whole_brain import WholeBrainModel
+from capsnet_monai.utils.contrasts import T1
 
 # The grid of the smooth fields, in the atlas's mm.
 FIELD_SHAPE = tuple(side // 2 + 12 for side in SHAPE)
@@ -34,7 +35,7 @@ class MapAnatomyd(Transform):
     - ``outside``, the distance from the brain's hull, and ``flows``, which widen the ventricles, shrink the
       hippocampi and open the sulci. Both are on ``FIELD_GRID``.
 
-    The last four need a model that covers the brain.
+    The last four need a T1, and a model that covers the brain. Any other scan has its ``contrast`` in their place.
     """
 
     def __init__(self, model: WholeBrainModel) -> None:
@@ -50,7 +51,10 @@ class MapAnatomyd(Transform):
         to_voxels = np.linalg.solve(affine, atlas_to_world(data["brain"]))
         case = {"image": image, "label": labels, "to_voxels": torch.from_numpy(to_voxels)}
         case["landmarks"] = self._landmarks(labels[0].numpy(), np.linalg.inv(to_voxels))
-        if self.model.covers_brain:
+        case["scanned_as"] = data["image"].meta.get("contrast", T1)
+        if (contrast := data["image"].meta.get("prepared_as", T1)) != T1:
+            case["contrast"] = contrast
+        elif self.model.covers_brain:
             case |= self._for_ageing(image[0].numpy(), labels[0].numpy(), np.linalg.inv(to_voxels))
         return dict(case.items())
 

@@ -40,14 +40,6 @@ def smooth_noise(random: np.random.RandomState, shape: Sequence[int], scale: flo
     return stretch(white_noise(random, [channels, *(round(side / scale) + 2 for side in shape)]), shape, order=3)
 
 
-def lookup(curve: Sequence[Sequence[float]], values: Tensor) -> Tensor:
-    """Pass the values through the straight lines that join these points. Beyond the ends, the curve is flat."""
-    places, heights = np.array(curve).T
-    steps = torch.from_numpy(np.interp(np.linspace(places[0], places[-1], 1024), places, heights)).float()
-    index = ((values - places[0]) * (1023 / (places[-1] - places[0])) + 0.5).clamp_(0, 1023).int()
-    return steps.index_select(0, index.flatten()).view(values.shape)
-
-
 def by_label(labels: Tensor, table: Sequence[tuple[Sequence[int], float]]) -> Tensor:
     """Each voxel's number, from pairs of some labels and their number. Other labels get 0."""
     numbers = torch.zeros(256)

@@ -17,12 +17,14 @@ from capsnet_monai.transforms.quality import (
     with_signs,
 )
 from capsnet_monai.transforms.whole_brain.measuring import expected_sizes
+from capsnet_monai.utils.contrasts import T1
 
+CONTRAST = "contrast"
 CHECK_HEADER = "Check the scan's header against its source"
 LOOK = "Look at the overlay before you use the volumes"
 # In the order in which they lead. These warn whatever the expected Dice, which cannot see them all.
 FAULTS = {
-    "likeness": "Give an undamaged T1 with a correct header",
+    "likeness": "Give an undamaged scan with a correct header",
     "width_mm": CHECK_HEADER,
     "length_mm": CHECK_HEADER,
     "height_mm": CHECK_HEADER,
@@ -35,7 +37,7 @@ CAUSES = {
     "noise": "Use another scan of this person if there is one",
     "slice_mm": "Use a scan with thinner slices if there is one",
     "sharpness": "Use another scan of this person if there is one",
-    "stray_percent": "Check that the scan is a T1, and look at the overlay",
+    "stray_percent": "Check the scan's contrast, and look at the overlay",
 }
 
 
@@ -66,24 +68,33 @@ class InspectCandidatesd(Transform):
 
 
 class JudgeMaskd(Transform):
-    """Give a measured case its ``expected_dice``, its ``status``, and the ``reasons`` for a warning.
+    """Give a measured case its ``contrast``, its ``expected_dice``, its ``status``, and the ``reasons`` for a warning.
 
     The ``message`` has the first of them, with advice. The reader's own warnings come first.
 
     Args:
         limits: of the quality metrics, among them ``expected_dice``; see :mod:`capsnet_monai.transforms.quality`.
         dice_estimate: the factor of each quality metric in ``expected_dice``, and the ``intercept``.
+        by_contrast: other ``limits`` and ``dice_estimate``, for the scans that other weights have segmented.
     """
 
-    def __init__(self, limits: Limits, dice_estimate: Mapping[str, float]) -> None:
+    def __init__(
+        self,
+        limits: Limits,
+        dice_estimate: Mapping[str, float],
+        by_contrast: Mapping[str, Mapping[str, Any]] | None = None,
+    ) -> None:
         check_factors("dice_estimate", dice_estimate)
         self.limits, self.terms = limits, dice_estimate
+        self.by_contrast = by_contrast or {}
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
-        dice, side = expected_dice(data["signs"], self.terms), float(data["pred"].pixdim.max())
+        contrast = data["image"].meta.get(CONTRAST, "")
+        quality = self.by_contrast.get(contrast, {"limits": self.limits, "dice_estimate": self.terms})
+        dice, side = expected_dice(data["signs"], quality["dice_estimate"]), float(data["pred"].pixdim.max())
         signs = {EXPECTED_DICE: dice, "slice_mm": Sign(side, f"the slices are {side:.1f} mm thick")}
         case = with_signs(data, signs)
-        beyond = beyond_limits(case["signs"], self.limits)
+        beyond = beyond_limits(case["signs"], quality["limits"])
         is_low = EXPECTED_DICE in beyond
         advice = FAULTS | (CAUSES if is_low else {})
         # A limit that the user adds for another metric is a reason too.
@@ -92,5 +103,15 @@ class JudgeMaskd(Transform):
             advice["handedness"] = advice.pop("handedness")
         reasons = dict.fromkeys(data["image"].meta.get("warnings", []), LOOK)
         reasons |= {beyond[name].doubt: words for name, words in advice.items() if name in beyond}
-        case["result"] = {**data["result"], EXPECTED_DICE: dice.value}
+        if is_low and (hint := _other_contrast_hint(data["image"].meta)):
+            reasons = {reason: f"{words}. {hint}" for reason, words in reasons.items()}
+        case["result"] = {**data["result"], EXPECTED_DICE: dice.value, CONTRAST: contrast}
         return with_leading_reason(case, reasons, beyond.get(EXPECTED_DICE))
+
+
+def _other_contrast_hint(meta: Mapping[str, Any]) -> str:
+    contrast, looks_like = meta.get(CONTRAST, T1), meta.get("looks_like", T1)
+    if contrast == looks_like == T1:
+        return ""
+    doubt = f", but looks like a {looks_like}" if looks_like != contrast else ""
+    return f"The scan was taken for a {contrast}{doubt}; --contrast sets another"

@@ -1,6 +1,6 @@
 """Paint on a patch of ``RandBrainPatchd`` what young, healthy, stripped brains lack."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,15 +8,16 @@ import torch
 from monai.transforms import RandomizableTransform
 from torch import Tensor
 
+from capsnet_monai.models.greys import lookup
 from capsnet_monai.models.whole_brain import WholeBrainModel
-from capsnet_monai.transforms.whole_brain.fields import blur, by_label, lookup, smooth_noise, white_noise
+from capsnet_monai.transforms.whole_brain.fields import blur, by_label, smooth_noise, white_noise
 
 # The greys of a research T1, with white matter at 1. Below the knee, a voxel has fluid in it.
 FLUID, KNEE, GREY = 0.25, 0.56, 0.65
 
 
 class Painter(RandomizableTransform):
-    """With probability ``prob``, change a patch of a model that covers the brain. Other patches pass unchanged."""
+    """With probability ``prob``, change a T1's patch for a model that covers the brain. Others pass unchanged."""
 
     def __init__(self, model: WholeBrainModel, prob: float) -> None:
         super().__init__(prob)
@@ -24,7 +25,8 @@ class Painter(RandomizableTransform):
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         self.randomize(None)
-        return {**data, **self.paint(data)} if self._do_transform and "outside" in data else dict(data)
+        is_paintable = "outside" in data and "contrast" not in data
+        return {**data, **self.paint(data)} if self._do_transform and is_paintable else dict(data)
 
     def paint(self, patch: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         raise NotImplementedError
@@ -99,6 +101,16 @@ class RandContrastd(Painter):
         return {"image": lookup(curve, image), "fluid": fluid}
 
 
+def layered(layers: Sequence[tuple[float, float]], distance: Tensor) -> Tensor:
+    """The grey at each distance, from each layer's thickness and grey."""
+    ends = np.cumsum([thickness for thickness, _ in layers])
+    curve = [(0.0, layers[0][1])]
+    for end, (thickness, grey) in zip(ends, layers, strict=True):
+        blend = min(0.45, 0.3 * thickness)
+        curve += [(end - thickness + blend, grey), (end - blend, grey)]
+    return lookup(curve, distance)
+
+
 class RandHeadd(Painter):
     """Surround the brain with fluid, dura, skull and scalp, as far out as a loose mask of the brain would leave them.
 
@@ -128,12 +140,7 @@ class RandHeadd(Painter):
             (uniform(1.5, 5), uniform(0.5, 1.5)),  # skin
             (20, 0.03),
         ]
-        ends = np.cumsum([thickness for thickness, _ in layers])
-        curve = [(0, fluid)]
-        for end, (thickness, grey) in zip(ends, layers, strict=True):
-            blend = min(0.45, 0.3 * thickness)
-            curve += [(end - thickness + blend, grey), (end - blend, grey)]
-        head = lookup(curve, outside + uniform(0.3, 1.2) * coarse + 0.3 * middle)
+        head = layered(layers, outside + uniform(0.3, 1.2) * coarse + 0.3 * middle)
         head *= (1 + uniform(0.05, 0.3) * middle + 0.1 * fine).clamp_min(0.2)
         # Venous sinuses, nerves and glands lie against the brain, and may be as grey as its cortex.
         blobs = ((middle + 0.7 * coarse - uniform(1, 2.2)) * 3).clamp(0, 1) * (outside + 0.5).clamp(0, 1)

@@ -64,6 +64,8 @@ class RandBrainPatchd(RandomizableTransform):
         corner = corner.clip(LOWEST, np.maximum(LOWEST, HIGHEST - self.size))
         places, shape = self._deformed(corner, mirror), self.size.tolist()
         patch: dict[Hashable, Any] = {"corner": corner, "age": 0.0}
+        if "contrast" in data:
+            patch["contrast"] = data["contrast"]
         if "flows" in data:
             if self.R.random() < self.ageing_prob:
                 patch["age"] = self.R.random()

@@ -37,5 +37,5 @@ def test_the_u_net_has_the_same_table_without_routing():
 
 
 def test_no_two_stages_of_the_recipe_see_the_same_patches():
-    stages = [path.stem for path in ROOT.glob("configs/overlays/stage*.json")]
+    stages = [path.stem for path in ROOT.glob("configs/overlays/*[0-9].json")]
     assert len({parsed("seed", stage) for stage in stages}) == len(stages) > 1

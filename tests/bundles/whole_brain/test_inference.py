@@ -59,7 +59,8 @@ def test_the_table_has_the_volumes_of_the_mask_and_their_sums(demo_results):
     [row] = read_rows(demo_results / "measurements.csv")
     assert (row["status"], row["message"]) == ("ok", "")
     assert 0.65 < float(row["expected_dice"]) < 0.9
-    assert list(row)[-9:-4] == ["version", "weights_sha256", "expected_dice", "intracranial_mm3", "mask"]
+    assert list(row)[-10:-5] == ["version", "weights_sha256", "expected_dice", "intracranial_mm3", "mask"]
+    assert list(row.items())[-1] == ("contrast", "T1")
     mask = nibabel.load(demo_results / MASK)
     counted = np.bincount(voxels(demo_results / MASK).ravel()) * np.prod(mask.header.get_zooms())
     for name in ("left_thalamus", "right_hippocampus", "left_cerebral_white_matter", "brain_stem"):
@@ -106,7 +107,7 @@ def test_a_segmenter_gives_the_commands_mask_and_measurements(demo_results):
     np.testing.assert_array_equal(result.mask, voxels(demo_results / MASK))
     assert list(result.labels) == list(LABELS)
     assert result.labels["left_thalamus"] == 60
-    reply = {"status": result.status, "message": result.message, **result.measurements}
+    reply = {"status": result.status, "message": result.message, "contrast": result.contrast, **result.measurements}
     assert_same_measurements(reply, read_rows(demo_results / "measurements.csv")[0])
 
 

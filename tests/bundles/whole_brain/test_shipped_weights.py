@@ -6,9 +6,11 @@ among retrained weights by their test scores.
 
 from pathlib import Path
 
+import nibabel
 import numpy as np
 import pytest
 
+from benchmarks.contrasts import GROUPS, agreement, volume_differences
 from benchmarks.volumes import HIPPOCAMPI, labelled_mm3, measure, measured_mm3, paint_rim
 from capsnet_monai.data import find_labelled_cases
 from capsnet_monai.models.atlas import ATLAS
@@ -65,12 +67,40 @@ def test_a_faint_rim_is_measured_as_closely_as_a_dark_one(rim_losses):
     assert rim_losses["faint"] == pytest.approx(rim_losses["painted"], rel=0.25)
 
 
-def test_gadolinium_changes_the_mask_little_and_other_contrasts_expect_a_low_dice(real_data, tmp_path):
+def test_gadolinium_changes_the_mask_little(real_data, tmp_path):
     folder = real_data / "brain/contrasts/registered"
-    rows = measure([folder / f"{name}.nii.gz" for name in ("T1", "T1c", "T2", "FLAIR")], tmp_path)
+    rows = measure([folder / f"{name}.nii.gz" for name in ("T1", "T1c")], tmp_path)
     # This head's asymmetry is reversed, so every scan of it has a warning.
-    assert ["the expected Dice is only" in row["message"] for row in rows] == [False, False, True, True]
+    assert ["the expected Dice is only" in row["message"] for row in rows] == [False, False]
     assert mean_dice(voxels(tmp_path / "T1_seg.nii.gz"), voxels(tmp_path / "T1c_seg.nii.gz")) >= 0.8
+
+
+def test_the_masks_of_a_t2_and_a_flair_agree_with_that_of_the_t1(real_data, tmp_path):
+    scores = agreement(real_data / "brain/contrasts/registered", tmp_path)
+    assert [row["contrast"] for row, _ in scores] == ["T2", "FLAIR"]
+    bounds = {"All 132": 75, "Cerebral white matter": 85, "Thalami": 85, "Hippocampi": 78}
+    for row, means in scores:
+        assert "the expected Dice is only" not in row["message"]
+        assert [group for group, least in bounds.items() if means[group] < least] == []
+
+
+def test_a_clinical_flair_gives_about_the_volumes_of_the_t1(real_data, tmp_path):
+    t1, parts = real_data / "brain/contrasts/clinical/person4_visit1_T1.nii.gz", ("Thalami", "Hippocampi")
+    [row], differences = volume_differences([t1], "FLAIR", tmp_path, [GROUPS[part] for part in parts])
+    assert (row["contrast"], row["status"]) == ("FLAIR", "ok")
+    assert np.abs(differences).max() < 0.15
+
+
+def test_a_t1_with_very_weak_contrast_is_not_taken_for_a_flair(real_data, tmp_path):
+    scan = nibabel.load(real_data / "brain/contrasts/clinical/person4_visit1_T1.nii.gz")
+    nibabel.Nifti1Image(scan.get_fdata().clip(0) ** 0.5, scan.affine).to_filename(tmp_path / "flat.nii")
+    [row] = measure([tmp_path / "flat.nii"], tmp_path / "out")
+    assert (row["contrast"], row["status"]) == ("T1", "ok")
+
+
+def test_brain_sends_a_t2_and_a_flair_to_whole_brain(real_data, tmp_path):
+    scans = [real_data / f"brain/contrasts/clinical/person4_visit1_{name}.nii.gz" for name in ("T2", "FLAIR")]
+    assert all("whole-brain takes T2, FLAIR and PD" in row["message"] for row in measure(scans, tmp_path, task="brain"))
 
 
 def test_thick_slices_and_a_strong_bias_field_get_no_warning(real_data, tmp_path):

@@ -52,3 +52,11 @@ def test_gaps_in_the_middle_are_warned_of(region, value, expected):
     voxels[region] = value
     image = as_image(voxels)
     assert gaps_near(np.array([80, 92, 76]), image, without_extremes(image)) == expected
+
+
+@pytest.mark.parametrize("fluid", [1.2, 4], ids=["PD", "T2"])
+@pytest.mark.parametrize("offset", [0, -105, 500], ids=["as scanned", "centred", "raised"])
+def test_a_stripped_brain_with_nothing_dark_in_it_keeps_its_zero(fluid, offset):
+    voxels = BRAIN * np.random.default_rng(0).uniform(100, 110, BRAIN.shape)
+    voxels[15:26, 28:34, 15:24] = 100 * fluid
+    np.testing.assert_allclose(without_extremes(as_image(voxels + offset), True)[0], voxels / 100 / fluid, atol=1e-5)

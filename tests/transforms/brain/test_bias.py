@@ -31,6 +31,15 @@ def test_the_field_is_removed_and_the_tissues_keep_their_contrast():
     assert error(CorrectBiasd(degree=0)(as_case(TISSUES * FIELD))) > 0.15
 
 
+@pytest.mark.parametrize(("contrast", "greys"), [("T2", (3.5, 1.3, 1)), ("FLAIR", (0.3, 1.25, 1))])
+def test_another_contrast_loses_its_field_and_gets_its_median_at_1(contrast, greys):
+    tissues = np.array(greys)[np.digitize(TISSUES, [0.45, 0.85])]
+    case = as_case(tissues * FIELD)
+    case["image"].meta["prepared_as"] = contrast
+    corrected = CorrectBiasd()(case)["image"][0].numpy()[BRAIN]
+    np.testing.assert_allclose(corrected, tissues[BRAIN] / np.median(tissues[BRAIN]), rtol=0.05)
+
+
 @pytest.mark.slow
 def test_n4_removes_the_field_too():
     assert error(CorrectBiasd(n4=True)(as_case(TISSUES * FIELD))) < 0.08

@@ -11,14 +11,15 @@ LIMITS = {"expected_dice": [0.6, None], "noise": [None, 1], "width_mm": [100, 17
 ESTIMATE = {"intercept": -0.1, "confidence": 1.0, "stray_percent": -0.01}
 
 
-def judge(warnings=(), slices=1.0, limits=LIMITS, **metrics):
+def judge(warnings=(), slices=1.0, limits=LIMITS, contrast="T1", by_contrast=None, looks_like=None, **metrics):
+    meta = {"warnings": list(warnings), "contrast": contrast, "looks_like": looks_like or contrast}
     case = {
-        "image": MetaTensor(torch.zeros(1, 1, 1, 1), meta={"warnings": list(warnings)}),
+        "image": MetaTensor(torch.zeros(1, 1, 1, 1), meta=meta),
         "pred": MetaTensor(torch.zeros(1, 1, 1, 1), torch.diag(torch.tensor([1, 1, slices, 1]))),
         "signs": {name: Sign(value, f"odd {name}") for name, value in metrics.items()},
         "result": {},
     }
-    return JudgeMaskd(limits, ESTIMATE)(case)["result"]
+    return JudgeMaskd(limits, ESTIMATE, by_contrast)(case)["result"]
 
 
 def test_confidence_is_the_dice_that_the_probabilities_expect_and_a_missing_structure_counts_as_0():
@@ -40,6 +41,7 @@ def test_noise_and_thick_slices_are_no_reason_while_the_mask_is_good():
         "message": "",
         "reasons": [],
         "expected_dice": 0.8,
+        "contrast": "T1",
     }
 
 
@@ -65,3 +67,17 @@ def test_a_mirrored_head_leads_only_while_the_expected_dice_is_high():
 
 def test_a_limit_that_the_user_adds_warns_too():
     assert judge(limits={"asymmetry": [None, 0.1]}, confidence=0.9, asymmetry=0.2)["reasons"] == ["odd asymmetry"]
+
+
+def test_a_contrast_with_weights_of_its_own_is_judged_by_their_line_and_limits():
+    own = {"T2": {"limits": {"expected_dice": [0.2, None]}, "dice_estimate": {"confidence": 0.5}}}
+    t1, t2 = (judge(contrast=contrast, by_contrast=own, confidence=0.6) for contrast in ("T1", "T2"))
+    assert (t1["contrast"], t1["expected_dice"], t1["status"]) == ("T1", 0.5, "warning")
+    assert (t2["contrast"], t2["expected_dice"], t2["status"]) == ("T2", 0.3, "ok")
+
+
+def test_a_low_expected_dice_says_what_the_scan_was_taken_for_if_that_may_be_wrong():
+    assert "taken for" not in judge(confidence=0.4)["message"]
+    assert judge(confidence=0.9, contrast="FLAIR", looks_like="T1")["message"] == ""
+    assert judge(confidence=0.4, contrast="FLAIR")["message"].endswith("taken for a FLAIR; --contrast sets another")
+    assert "taken for a T1, but looks like a T2;" in judge(confidence=0.4, looks_like="T2")["message"]

@@ -1,0 +1,1 @@
+"""Transforms for brains in T2, FLAIR and PD."""
