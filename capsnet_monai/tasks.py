@@ -181,13 +181,17 @@ def shipped_weights(task: str) -> list[Path]:
     return [bundle_root(task) / "models" / folder / "model.pt" for folder in folders]
 
 
+def contrast_weights_path(task: str) -> Path:
+    return bundle_root(task) / "models/contrasts/model.pt"
+
+
 def shipped_contrast_weights(task: str, weights: str | Path) -> Path | None:
     """The task's weights for other contrasts than T1, if ``weights`` are its shipped ones or a copy of them.
 
     Anyone else's weights may follow another protocol, or be meant for those contrasts.
     """
     shipped, given = shipped_weights(task)[0], as_path(weights)
-    return shipped.parent / "contrasts/model.pt" if given.is_file() and sha256(given) == sha256(shipped) else None
+    return contrast_weights_path(task) if given.is_file() and sha256(given) == sha256(shipped) else None
 
 
 def in_bundle_or_shipped(task: str, root: str | Path, weights: str | Path | None = None) -> Path:

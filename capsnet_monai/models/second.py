@@ -21,22 +21,23 @@ class SecondModel:
     """
 
     def __init__(self, weights: str | Path | None, first: WholeBrainModel) -> None:
-        self.weights = as_path(weights) if weights else None
-        if self.weights and not self.weights.is_file():
-            raise InputError(f"{self.weights}: no such weights file")
-        self.model = describe_weights(self.weights, first) if self.weights else first
-        self.contrasts = [contrast for contrast in self.model.contrasts if contrast not in first.contrasts]
-        if self.weights and not self.contrasts:
-            raise InputError(f"{self.weights}: contrast_weights need a model.json that names a further contrast")
-        if list(self.model.labels.items()) != list(first.labels.items()):
-            raise InputError(f"{self.weights}: contrast_weights must have the same structures as the weights")
-        self.checksum = sha256(self.weights) if self.weights else ""
+        self.model = first
         self.network: nn.Module = nn.Identity()
-        if self.weights:
-            with torch.random.fork_rng([]):
-                self.network = build_network(self.model).eval()
-            load_weights(self.network, self.weights)
+        self.contrasts: list[str] = []
+        self.checksums: dict[str, str] = {}
+        if weights:
+            self._load(as_path(weights), first)
 
-    @property
-    def checksums(self) -> dict[str, str]:
-        return dict.fromkeys(self.contrasts, self.checksum)
+    def _load(self, weights: Path, first: WholeBrainModel) -> None:
+        if not weights.is_file():
+            raise InputError(f"{weights}: no such weights file")
+        self.model = describe_weights(weights, first)
+        self.contrasts = [contrast for contrast in self.model.contrasts if contrast not in first.contrasts]
+        if not self.contrasts:
+            raise InputError(f"{weights}: contrast_weights need a model.json that names a further contrast")
+        if list(self.model.labels.items()) != list(first.labels.items()):
+            raise InputError(f"{weights}: contrast_weights must have the same structures as the weights")
+        self.checksums = dict.fromkeys(self.contrasts, sha256(weights))
+        with torch.random.fork_rng([]):
+            self.network = build_network(self.model).eval()
+        load_weights(self.network, weights)

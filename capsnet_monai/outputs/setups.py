@@ -8,7 +8,6 @@ from copy import copy
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
-from types import MappingProxyType
 from typing import Any
 
 from monai.transforms import Compose, MapTransform, Transform
@@ -18,7 +17,7 @@ from capsnet_monai.data.naming import MEMORY
 from capsnet_monai.errors import InputError
 from capsnet_monai.models import ModelDescription
 from capsnet_monai.reporting.views import View
-from capsnet_monai.tasks import bundle_root, find_task, shipped_contrast_weights, shipped_weights
+from capsnet_monai.tasks import bundle_root, contrast_weights_path, find_task, shipped_weights
 from capsnet_monai.transforms.saving import SaveNiftiMaskd
 from capsnet_monai.transforms.whole_brain.judging import CONTRAST
 from capsnet_monai.utils.checksums import checksum, sha256
@@ -97,14 +96,14 @@ class Setup:
     def facts(self) -> dict[str, Any]:
         """Its fields, and whether the weights for other contrasts are the shipped ones."""
         second = self.settings.get(CONTRAST_WEIGHTS, {}).values()
-        shipped = shipped_contrast_weights(self.task, shipped_weights(self.task)[0]) if second else None
-        return asdict(self) | {"shipped_contrast_weights": shipped is not None and sha256(shipped) in second}
+        are_shipped = bool(second) and sha256(contrast_weights_path(self.task)) in second
+        return asdict(self) | {"shipped_contrast_weights": are_shipped}
 
     def weights_for(self, result: Mapping[str, Any]) -> str:
         """The checksum of the weights that took a scan of that result's contrast."""
         return str(self.settings.get(CONTRAST_WEIGHTS, {}).get(result.get(CONTRAST), self.weights_sha256))
 
-    def difference(self, earlier: "Setup", result: Mapping[str, Any] = MappingProxyType({})) -> str:
+    def difference(self, earlier: "Setup", result: Mapping[str, Any]) -> str:
         """What would now give that ``result``'s scan another mask, in words. A new version does not count."""
         if len({self.weights_for(result), earlier.weights_for(result)} - {""}) > 1:
             return "other weights"
