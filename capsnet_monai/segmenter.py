@@ -13,7 +13,7 @@ from monai.transforms import Compose
 from capsnet_monai.errors import InputError, find_cause
 from capsnet_monai.geometry.grids import occupied, with_voxels
 from capsnet_monai.inspection import CapsuleMaps
-from capsnet_monai.models.weights import load_weights
+from capsnet_monai.models.ensembles import load_members
 from capsnet_monai.runs.engine import with_scores, without_writers
 from capsnet_monai.runs.inspecting import inspect_case
 from capsnet_monai.runs.setting_types import misfits
@@ -23,7 +23,7 @@ from capsnet_monai.transforms.chest.measuring import TURNS
 from capsnet_monai.transforms.labels import in_file_values
 from capsnet_monai.transforms.probabilities import PROBABILITIES, STEP, Probabilities
 from capsnet_monai.transforms.whole_brain.judging import CONTRAST
-from capsnet_monai.utils.files import as_path
+from capsnet_monai.utils.weights_files import Weights, given_files
 
 GEOMETRIES = {"affine": "a brain that is an array", "pixel_mm": "a radiograph in memory"}
 
@@ -62,7 +62,8 @@ class Segmenter:
 
     Args:
         task: ``"whole-brain"``, ``"brain"`` or ``"chest"``.
-        weights: a model.pt, with its model.json beside it, in place of the shipped weights.
+        weights: a model.pt with its model.json beside it, or a run's folder, in place of the shipped weights. A list
+            of them is an ensemble.
         device: by default, a CUDA GPU if there is one.
         settings: other ids of the bundle's inference.json, such as ``n4=True`` or ``probabilities=True``.
 
@@ -73,10 +74,11 @@ class Segmenter:
     """
 
     def __init__(
-        self, task: str, weights: str | Path | None = None, device: str | torch.device | None = None, **settings: Any
+        self, task: str, weights: Weights | None = None, device: str | torch.device | None = None, **settings: Any
     ) -> None:
         self.task, self._record = task, find_task(task)
-        given = {"weights": None if weights is None else Path(weights), "device": device}
+        files = [] if weights is None else given_files(weights)
+        given = {"weights": files[0] if len(files) == 1 else files or None, "device": device}
         parser = load_workflow(task, "inference", given).parser
         for name in settings:
             require_id(parser, name)
@@ -94,7 +96,7 @@ class Segmenter:
             self._left_values = parser.get_parsed_content("left_mask_values") if "left_mask_values" in parser else None
         except RuntimeError as error:  # the parser's wrapper
             raise find_cause(error) from None
-        load_weights(self.network, as_path(parser.get_parsed_content("weights")))
+        load_members(self.network, parser.get_parsed_content("weights"))
         self.postprocessing = Compose(without_writers(postprocessing.transforms))
 
     def __call__(self, image: Any, affine: Any = None, pixel_mm: float | None = None) -> Segmentation:

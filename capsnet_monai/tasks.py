@@ -11,6 +11,7 @@ from capsnet_monai.readers.formats import RADIOGRAPHS, VOLUMES, Formats
 from capsnet_monai.utils.checksums import sha256
 from capsnet_monai.utils.files import as_path
 from capsnet_monai.utils.folders import bundles_folder
+from capsnet_monai.utils.weights_files import Weights, as_weights
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,7 @@ class Task:
         folds: the values that ``--training-fold`` takes.
         variants: flags of its command, ``evaluate`` and ``label-app`` that choose the weights in ``models/NAME/``.
         takes_contrasts: whether its command has the flags --contrast, --contrast-weights and --bids-suffix.
+        has_command: whether a command has its name. If not, ``segment`` runs its weights.
     """
 
     name: str
@@ -93,6 +95,7 @@ class Task:
     folds: Sequence[int] = ()
     variants: Sequence[Switch] = ()
     takes_contrasts: bool = False
+    has_command: bool = True
 
 
 PAIRED_FOLDERS = Deferred("capsnet_monai.data.labelled:paired_cases")
@@ -185,20 +188,23 @@ def contrast_weights_path(task: str) -> Path:
     return bundle_root(task) / "models/contrasts/model.pt"
 
 
-def shipped_contrast_weights(task: str, weights: str | Path) -> Path | None:
+def shipped_contrast_weights(task: str, weights: Weights) -> Path | None:
     """The task's weights for other contrasts than T1, if ``weights`` are its shipped ones or a copy of them.
 
     Anyone else's weights may follow another protocol, or be meant for those contrasts.
     """
-    shipped, given = shipped_weights(task)[0], as_path(weights)
-    return contrast_weights_path(task) if given.is_file() and sha256(given) == sha256(shipped) else None
+    shipped, given = shipped_weights(task)[0], as_weights(weights)
+    is_shipped = isinstance(given, Path) and given.is_file() and sha256(given) == sha256(shipped)
+    return contrast_weights_path(task) if is_shipped else None
 
 
-def in_bundle_or_shipped(task: str, root: str | Path, weights: str | Path | None = None) -> Path:
+def in_bundle_or_shipped(task: str, root: str | Path, weights: Weights | None = None) -> Weights:
     """The ``weights``, by default those of the bundle at ``root``, or the shipped ones if no bundle is there.
 
     ``monai.bundle.load`` gives a config no ``bundle_root``, and still expects the network of the bundle's weights.
     """
+    if isinstance(weights, list | tuple):
+        return weights
     models = as_path(root) / "models"
     path = as_path(weights) if weights else models / "model.pt"
     if path.exists() or not path.is_relative_to(models):

@@ -17,6 +17,7 @@ from capsnet_monai.runs.records import Records
 from capsnet_monai.utils import processes
 from capsnet_monai.utils.console import progress
 from capsnet_monai.utils.files import as_path
+from capsnet_monai.utils.weights_files import Weights, as_weights
 
 logger = logging.getLogger(__name__)
 
@@ -39,8 +40,9 @@ class ColourTableWriter:
 class ResultsWriter:
     """Show progress, log each failure and warning, and write the table and the report. A shard leaves those out."""
 
-    def __init__(self, records: Records, view: View, weights: str | Path) -> None:
-        self.records, self.output_dir, self.view, self.weights = records, records.output_dir, view, as_path(weights)
+    def __init__(self, records: Records, view: View, weights: Weights) -> None:
+        self.records, self.output_dir, self.view = records, records.output_dir, view
+        self.weights = as_weights(weights)
 
     def attach(self, engine: Engine) -> None:
         engine.add_event_handler(Events.STARTED, self._start)

@@ -1,16 +1,15 @@
 """Load the weights before the first step or case."""
 
 import logging
-from pathlib import Path
 
 from ignite.engine import Engine, Events
 from torch import nn
 
 from capsnet_monai.models import ModelDescription
+from capsnet_monai.models.ensembles import load_members
 from capsnet_monai.models.transfer import start_from
-from capsnet_monai.models.weights import load_weights
 from capsnet_monai.utils import processes
-from capsnet_monai.utils.files import as_path
+from capsnet_monai.utils.weights_files import Weights, as_weights, weights_file
 
 logger = logging.getLogger(__name__)
 
@@ -19,11 +18,12 @@ class WeightsLoader:
     """Load the weights when the engine starts. Missing or mismatched ones are an error.
 
     Args:
+        weights: several if the ``network`` is an :class:`Ensemble`.
         model: for training, the network's description. Weights whose model.json has other structures are then a start.
     """
 
-    def __init__(self, network: nn.Module, weights: str | Path, model: ModelDescription | None = None) -> None:
-        self.network, self.weights, self.model = network, as_path(weights), model
+    def __init__(self, network: nn.Module, weights: Weights, model: ModelDescription | None = None) -> None:
+        self.network, self.weights, self.model = network, as_weights(weights), model
         self.new: list[str] = []
 
     def attach(self, engine: Engine) -> None:
@@ -32,9 +32,9 @@ class WeightsLoader:
 
     def _load(self) -> None:
         if self.model is None:
-            load_weights(self.network, self.weights)
+            load_members(self.network, self.weights)
         else:
-            self.new = start_from(self.weights, self.network, self.model)
+            self.new = start_from(weights_file(self.weights), self.network, self.model)
 
     def _name_new_outputs(self) -> None:
         if self.new and processes.is_first():

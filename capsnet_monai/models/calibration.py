@@ -14,12 +14,14 @@ from capsnet_monai.errors import InputError
 from capsnet_monai.models.description import CALIBRATION, find_description
 from capsnet_monai.utils.checksums import sha256
 from capsnet_monai.utils.files import read_json, write_text
+from capsnet_monai.utils.weights_files import Weights, as_weights
 
 # A curve is straight between these log-odds, and has a slope for each stretch. It keeps 0, so the probability is one
 # half where the mask has its outline.
 KNOTS = (-8, -4, -1, 0, 1, 4, 8)
 UNCHANGED = (1.0,) * (len(KNOTS) + 1)
 REMEDY = "capsnet-monai calibrate fits one"
+OF_AN_ENSEMBLE = "a calibration belongs to one weights file, so the probabilities of an ensemble are uncalibrated"
 
 logger = logging.getLogger(__name__)
 
@@ -35,24 +37,30 @@ class Calibration:
     """The ``slopes`` of each curve that the model.json of the ``weights`` has for them.
 
     It is no part of their ``ModelDescription``, so it shapes no mask, and a training that starts from them leaves it
-    behind. The weights' checksum keeps it from applying to a file that has taken their place.
+    behind. The weights' checksum keeps it from applying to a file that has taken their place. An ensemble has none:
+    its mean is less sure than its members are, so their curves do not fit it.
 
     Args:
         alike: other weights, of which a lone file may be a copy.
     """
 
-    def __init__(self, weights: Path, alike: Sequence[Path] = ()) -> None:
-        path = find_description(weights, alike)
-        stored = read_json(path).get(CALIBRATION) if path else None
-        fault = _fault(stored, weights)
-        self.slopes: dict[str, list[float]] = stored["slopes"] if stored and not fault else {}
-        self._weights, self._fault, self._has_warned = weights, fault, False
+    def __init__(self, weights: Weights, alike: Sequence[Path] = ()) -> None:
+        self.slopes: dict[str, list[float]] = {}
+        self._weights, self._fault, self._has_warned = as_weights(weights), "", False
+        if isinstance(self._weights, Path):
+            path = find_description(self._weights, alike)
+            stored: Any = read_json(path).get(CALIBRATION) if path else None
+            self._fault = _fault(stored, self._weights)
+            self.slopes = {} if self._fault else stored["slopes"]
 
     def calibrated(self, name: str, log_odds: np.ndarray) -> np.ndarray:
         """Without a curve of that name the log-odds stay the network's own, and the first call warns of it."""
         if name not in self.slopes and not self._has_warned:
-            cause = self._fault or f"the calibration in their model.json has no curve for {name}"
-            logger.warning("%s: %s, so the probabilities are uncalibrated; %s", self._weights, cause, REMEDY)
+            if isinstance(self._weights, Path):
+                cause = self._fault or f"the calibration in their model.json has no curve for {name}"
+                logger.warning("%s: %s, so the probabilities are uncalibrated; %s", self._weights, cause, REMEDY)
+            else:
+                logger.warning(OF_AN_ENSEMBLE)
             self._has_warned = True
         return along_curve(log_odds, self.slopes.get(name, UNCHANGED))
 

@@ -1,6 +1,7 @@
 """What every model.json holds, and how it is read and written."""
 
 import json
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -11,11 +12,14 @@ from torch import nn
 from capsnet_monai.errors import InputError, one_line
 from capsnet_monai.models.architectures import WORD, check_architecture
 from capsnet_monai.models.weights import tensor_shapes
-from capsnet_monai.utils.files import as_path, read_json, write_text
+from capsnet_monai.utils.files import read_json, write_text
+from capsnet_monai.utils.weights_files import Weights, given_files, member_files
 
 FORMAT_VERSION = 1
 # An optional key that belongs to one weights file, and so to no description; see calibration.py.
 CALIBRATION = "calibration"
+
+logger = logging.getLogger(__name__)
 
 
 class ModelDescription(ABC):
@@ -95,6 +99,12 @@ class ModelDescription(ABC):
         """Those of the ``settings`` that shape the masks."""
         return {key: value for key, value in settings.items() if key not in (*self.quality_keys, CALIBRATION)}
 
+    def first_difference(self, other: "ModelDescription") -> str:
+        """The first key that would give the ``other`` other masks, such as ``architecture.name``, or none."""
+        if key := _first_difference(*(self.without_quality(model.to_dict()) for model in (self, other))):
+            return key
+        return "" if list(self.labels) == list(other.labels) else "the order of labels"  # it is that of the channels
+
     def to_dict(self) -> dict[str, Any]:
         """The content of model.json."""
         return {"format_version": FORMAT_VERSION, "task": self.task, **self.settings()}
@@ -130,6 +140,13 @@ class ModelDescription(ABC):
             raise InputError(f"{path}: not a usable model description: {one_line(error)}") from None
 
 
+def _first_difference(one: Mapping[str, Any], other: Mapping[str, Any]) -> str:
+    for key in (key for key in {**one, **other} if key not in one or key not in other or one[key] != other[key]):
+        are_tables = isinstance(one.get(key), Mapping) and isinstance(other.get(key), Mapping)
+        return f"{key}.{_first_difference(one[key], other[key])}" if are_tables else key
+    return ""
+
+
 Description = TypeVar("Description", bound=ModelDescription)
 
 
@@ -145,15 +162,35 @@ def find_description(weights: Path, alike: Sequence[Path] = ()) -> Path | None:
 
 
 def describe_weights(
-    weights: str | Path, default: Description, alike: Sequence[Path] = (), structures: Sequence[str] = ()
+    weights: Weights, default: Description, alike: Sequence[Path] = (), structures: Sequence[str] = ()
 ) -> Description:
     """The description stored beside the weights, or ``default`` for a lone file.
+
+    An ensemble's members must have the same one, but for their quality limits. It gets those of the first member that
+    has any, in the order of their checksums.
 
     Args:
         alike: other weights. A lone file with tensors of the same shapes as one of them takes its description.
         structures: that the weights must have.
     """
-    path = find_description(as_path(weights), alike)
+    given, members = given_files(weights), member_files(weights)
+    models = {path: _describe_file(path, default, alike, structures) for path in given}
+    for path in given[1:]:
+        if key := models[given[0]].first_difference(models[path]):
+            raise InputError(f"{given[0]} and {path} cannot be an ensemble: their model descriptions differ in {key}")
+    if len(members) < len(given):
+        repeated = next(path for path in given if path not in members or given.count(path) > 1)
+        logger.warning("%s: the same weights were given more than once, and count once", repeated)
+    judge = next((path for path in members if models[path].quality()), members[0])
+    if any(model.quality() != models[judge].quality() for model in models.values()):
+        logger.warning("The weights have different quality limits, and those of %s judge the masks", judge)
+    return models[judge]
+
+
+def _describe_file(
+    weights: Path, default: Description, alike: Sequence[Path], structures: Sequence[str]
+) -> Description:
+    path = find_description(weights, alike)
     model = default if path is None else default.read(path)
     if missing := [name for name in structures if name not in model.labels]:
         raise InputError(f"{weights}: these weights do not segment {' or '.join(missing)}")

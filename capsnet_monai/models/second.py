@@ -11,7 +11,7 @@ from capsnet_monai.models.description import describe_weights
 from capsnet_monai.models.weights import load_weights
 from capsnet_monai.models.whole_brain import WholeBrainModel
 from capsnet_monai.utils.checksums import sha256
-from capsnet_monai.utils.files import as_path
+from capsnet_monai.utils.weights_files import weights_file
 
 
 class SecondModel:
@@ -26,7 +26,7 @@ class SecondModel:
         self.contrasts: list[str] = []
         self.checksums: dict[str, str] = {}
         if weights:
-            self._load(as_path(weights), first)
+            self._load(weights_file(weights), first)
 
     def _load(self, weights: Path, first: WholeBrainModel) -> None:
         if not weights.is_file():

@@ -7,6 +7,7 @@ from typing import Any
 from capsnet_monai.models.description import find_description
 from capsnet_monai.models.weights import read_tensors, tensor_shapes
 from capsnet_monai.utils.files import as_path, read_json
+from capsnet_monai.utils.weights_files import weights_file
 
 
 def starting_weights(weights: str | Path | None, output_dir: str | Path, shipped: Path) -> Path | None:
@@ -16,7 +17,7 @@ def starting_weights(weights: str | Path | None, output_dir: str | Path, shipped
     """
     if weights is None:
         return None
-    path, checkpoint = as_path(weights), as_path(output_dir) / "checkpoint.pt"
+    path, checkpoint = weights_file(weights), as_path(output_dir) / "checkpoint.pt"
     if checkpoint.is_file() and path.resolve() == shipped.resolve():
         stored = read_tensors(checkpoint)
         if isinstance(stored, dict) and stored.get("network", {}).keys() != tensor_shapes(path).keys():

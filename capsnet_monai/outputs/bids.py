@@ -88,7 +88,7 @@ def write_dataset(output_dir: Path, claims: Sequence[Claim], setup: Setup) -> No
     path, roots = output_dir / DESCRIPTION, sorted(filter(None, {_raw_root(claim.input) for claim in claims}))
     earlier = _read(path)
     others = [entry for entry in earlier.get("GeneratedBy", []) if entry.get("Name") != PROGRAM]
-    program = {"Name": PROGRAM, "Version": __version__, "Description": f"capsnet-monai {setup.task}"}
+    program = {"Name": PROGRAM, "Version": __version__, "Description": setup.command}
     description = {
         "Name": f"{PROGRAM} {setup.task}",
         "BIDSVersion": BIDS_VERSION,

@@ -24,6 +24,7 @@ from capsnet_monai.transforms.whole_brain.judging import CONTRAST
 from capsnet_monai.utils.checksums import checksum, sha256
 from capsnet_monai.utils.contrasts import T1
 from capsnet_monai.utils.files import read_json, write_text
+from capsnet_monai.utils.weights_files import JOINER, Weights, weights_checksum
 
 # They leave the mask's voxels and values as they are.
 INCIDENTAL = ("bids", "dicom_seg")
@@ -37,6 +38,7 @@ class Setup:
     """The first release noted no ``model``, ``settings`` or ``steps``.
 
     Args:
+        weights_sha256: for an ensemble, its members' checksums, sorted and joined.
         labels, mask_values: each structure's value in the model and in the files.
         left_mask_values: those on the left of the midline, if a structure that crosses it has two.
         model: the content of model.json.
@@ -57,9 +59,9 @@ class Setup:
 
     @classmethod
     def of_run(
-        cls, task: str, weights: Path | None, view: View, steps: Iterable[Any], settings: Mapping[str, Any]
+        cls, task: str, weights: Weights | None, view: View, steps: Iterable[Any], settings: Mapping[str, Any]
     ) -> "Setup":
-        steps, labels, content = list(steps), dict(view.labels), sha256(weights) if weights else ""
+        steps, labels, content = list(steps), dict(view.labels), weights_checksum(weights) if weights else ""
         saver = next((step for step in steps if isinstance(step, SaveNiftiMaskd)), None)
         values, lefts = (saver.values, saver.left_values) if saver else ({}, {})
         return cls(
@@ -98,11 +100,23 @@ class Setup:
         view: View = find_task(self.task).view(self.description)
         return view
 
+    @property
+    def command(self) -> str:
+        """One that makes its masks."""
+        return f"capsnet-monai {self.task if find_task(self.task).has_command else 'segment'}"
+
     def facts(self) -> dict[str, Any]:
-        """Its fields, and whether the weights for other contrasts are the shipped ones."""
+        """Its fields, command and members' checksums, and which of its weights are shipped ones."""
         second = self.settings.get(CONTRAST_WEIGHTS, {}).values()
         are_shipped = bool(second) and sha256(contrast_weights_path(self.task)) in second
-        return asdict(self) | {"shipped_contrast_weights": are_shipped}
+        members = self.weights_sha256.split(JOINER)
+        shipped = [one for one in members if (is_shipped(self.task, one) if members[1:] else self.shipped_weights)]
+        return asdict(self) | {
+            "command": self.command,
+            "members": members,
+            "shipped_members": shipped,
+            "shipped_contrast_weights": are_shipped,
+        }
 
     def weights_for(self, result: Mapping[str, Any]) -> str:
         """The checksum of the weights that took a scan of that result's contrast."""

@@ -12,7 +12,7 @@ FIRST_COLUMNS = {
 }
 PROVENANCE = {
     "version": "The version of capsnet_monai that made the mask.",
-    "weights_sha256": "The SHA-256 checksum of the weights that made the mask.",
+    "weights_sha256": "The SHA-256 checksum of the weights that made the mask. Those of an ensemble are joined by +.",
 }
 STUDY_COLUMNS = {
     "mask": "The path of the mask from the output folder. It is empty for a case that failed.",

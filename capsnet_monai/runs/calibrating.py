@@ -14,13 +14,14 @@ from capsnet_monai.data.splits import split_identity, training_split
 from capsnet_monai.errors import InputError, find_cause
 from capsnet_monai.models.calibration import description_of, store_calibration
 from capsnet_monai.models.curve_fitting import fit_slopes
-from capsnet_monai.models.weights import load_weights, read_tensors
+from capsnet_monai.models.ensembles import load_members
+from capsnet_monai.models.weights import read_tensors
 from capsnet_monai.runs.engine import with_scores, without_writers
 from capsnet_monai.runs.workflows import load_workflow
 from capsnet_monai.transforms.probabilities import Probabilitiesd
 from capsnet_monai.transforms.scoring import ScoreStructuresd
 from capsnet_monai.utils.console import progress
-from capsnet_monai.utils.files import as_path
+from capsnet_monai.utils.weights_files import weights_file
 
 logger = logging.getLogger(__name__)
 
@@ -40,7 +41,7 @@ class LabelledPipeline:
         self.device, self.preprocessing, self.network, self.inferer, postprocessing = map(
             parser.get_parsed_content, ids
         )
-        load_weights(self.network, as_path(parser.get_parsed_content("weights")))
+        load_members(self.network, parser.get_parsed_content("weights"))
         steps = without_writers(postprocessing.transforms)
         [self.step] = [step for step in steps if isinstance(step, Probabilitiesd)]
         [self.scorer] = [step for step in steps if isinstance(step, ScoreStructuresd)]
@@ -81,7 +82,7 @@ def calibrate(
     Args:
         settings: further ids of the bundle's evaluate.json, such as ``label_preset``.
     """
-    weights = as_path(weights)
+    weights = weights_file(weights)
     description_of(weights)  # before the work
     checkpoint = weights.with_name("checkpoint.pt")
     run = read_tensors(checkpoint) if checkpoint.is_file() else {}

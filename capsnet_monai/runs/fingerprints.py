@@ -14,17 +14,19 @@ from torch import Tensor, nn
 from capsnet_monai import __version__
 from capsnet_monai.transforms.probabilities import ProbabilityStep
 from capsnet_monai.utils.checksums import checksum, sha256, source_checksum
-from capsnet_monai.utils.files import as_path
+from capsnet_monai.utils.weights_files import Weights, member_files
 
 
-def fingerprint(weights: Sequence[str | Path], pipeline: Sequence[Any]) -> str:
+def fingerprint(weights: Sequence[Weights], pipeline: Sequence[Any]) -> str:
     """A checksum of this package, the content of the ``weights`` files, and the ``pipeline``.
 
     Args:
+        weights: a list among them is an ensemble, whose order does not count.
         pipeline: plain values, or built parts such as transforms. Those are followed through their attributes, so a
             new transform or setting counts without being listed. What only serves the probabilities does not count.
     """
-    return checksum([__version__, source_checksum(), _describe([*map(as_path, weights), *pipeline])])
+    files = [path for one in weights for path in member_files(one)]
+    return checksum([__version__, source_checksum(), _describe([*files, *pipeline])])
 
 
 def _describe(value: Any, owners: tuple[int, ...] = ()) -> Any:

@@ -14,6 +14,7 @@ from capsnet_monai.inferers import WholeInferer
 from capsnet_monai.inspection import CapsuleMaps, LayerState
 from capsnet_monai.inspection.layers import has_capsules
 from capsnet_monai.inspection.passes import find_places
+from capsnet_monai.models.ensembles import Ensemble
 
 
 def inspect_case(
@@ -29,6 +30,8 @@ def inspect_case(
         preprocessing: its first step loads the ``source``, and one of the others has ``to_input_grid``.
         as_returned: gives an array of the input's grid the order of axes that its mask would have, and its affine.
     """
+    if isinstance(network, Ensemble):
+        raise InputError("each member of an ensemble has capsules of its own; inspect one weights file at a time")
     if not has_capsules(network):
         raise InputError("these weights are for a network without capsules, so there is nothing to inspect")
     if not hasattr(inferer, "passes"):

@@ -33,6 +33,7 @@ from capsnet_monai.transforms.probabilities import PROBABILITIES, ProbabilitySte
 from capsnet_monai.transforms.probability_files import probability_names
 from capsnet_monai.utils.checksums import sha256
 from capsnet_monai.utils.files import as_path, remove_leftovers
+from capsnet_monai.utils.weights_files import Weights
 
 Case = Mapping[str, Any]
 
@@ -69,7 +70,7 @@ class Records:
         self.probabilities = ""  # the fingerprint of the run's probability maps, if it writes any
         self._missing: set[str] = set()
 
-    def describe(self, weights: Path | None, view: View, steps: Iterable[Any]) -> None:
+    def describe(self, weights: Weights | None, view: View, steps: Iterable[Any]) -> None:
         """Note what the run's masks are made with."""
         steps = list(steps)
         if makers := [vars(step) for step in steps if isinstance(step, ProbabilityStep)]:

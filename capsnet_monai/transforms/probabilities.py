@@ -17,7 +17,7 @@ from capsnet_monai.models.architectures import scale_to_logits
 from capsnet_monai.models.calibration import Calibration
 from capsnet_monai.models.curve_fitting import Examples
 from capsnet_monai.transforms.labels import KEPT_SCORES
-from capsnet_monai.utils.files import as_path
+from capsnet_monai.utils.weights_files import Weights
 
 PROBABILITIES = "probabilities"
 # A probability takes one byte. A step is the float32 just below 1/255, since the nearest would put certainty above 1.
@@ -71,10 +71,10 @@ class StructureProbabilitiesd(Probabilitiesd):
         alike: see :class:`Calibration`.
     """
 
-    def __init__(self, model: ModelDescription, weights: str | Path, alike: Sequence[Path] = ()) -> None:
+    def __init__(self, model: ModelDescription, weights: Weights, alike: Sequence[Path] = ()) -> None:
         self.labels, self.scores_background = model.labels, model.scores_background
         self.gain = scale_to_logits(model.architecture)
-        self.calibration = Calibration(as_path(weights), alike)
+        self.calibration = Calibration(weights, alike)
 
     def probabilities(self, case: Case) -> Probabilities:
         scores, threshold, mask, box = self._parts(case)

@@ -11,6 +11,7 @@ from scipy import ndimage
 from capsnet_monai.models import ChestModel
 from capsnet_monai.transforms.chest.fitting import resize
 from capsnet_monai.transforms.probabilities import StructureProbabilitiesd
+from capsnet_monai.utils.weights_files import Weights
 
 # From this distance to a structure's outline on, its log-odds grow this fast. Distances are in radii of a disc of the
 # structure's area, so they do not depend on the film's size.
@@ -27,7 +28,7 @@ class RadiographProbabilitiesd(StructureProbabilitiesd):
     """
 
     def __init__(
-        self, model: ChestModel, weights: str | Path, single: Sequence[str] = (), alike: Sequence[Path] = ()
+        self, model: ChestModel, weights: Weights, single: Sequence[str] = (), alike: Sequence[Path] = ()
     ) -> None:
         super().__init__(model, weights, alike)
         self.single = {name: value for name, value in model.labels.items() if name in single}

@@ -14,7 +14,7 @@ from capsnet_monai.models.curve_fitting import Examples
 from capsnet_monai.transforms.labels import KEPT_SCORES
 from capsnet_monai.transforms.probabilities import CERTAIN, Case, Probabilities, Probabilitiesd, finite_log_odds
 from capsnet_monai.transforms.whole_brain.alignment import shares_of_votes
-from capsnet_monai.utils.files import as_path
+from capsnet_monai.utils.weights_files import Weights
 
 # The name of its one curve.
 WINNER = "winning_label"
@@ -32,13 +32,13 @@ class WinnerProbabilityd(Probabilitiesd):
     def __init__(
         self,
         model: WholeBrainModel,
-        weights: str | Path,
+        weights: Weights,
         file_values: Mapping[str, int] | None = None,
         contrast_weights: str | Path | None = None,
         contrasts: Sequence[str] = (),
     ) -> None:
-        self.calibration = Calibration(as_path(weights))
-        self.by_contrast = dict.fromkeys(contrasts, Calibration(as_path(contrast_weights))) if contrast_weights else {}
+        self.calibration = Calibration(weights)
+        self.by_contrast = dict.fromkeys(contrasts, Calibration(contrast_weights)) if contrast_weights else {}
         self.merged = np.zeros(256, np.uint8)
         for name, value in model.labels.items():
             self.merged[value] = (file_values or model.labels)[name]
