@@ -6,16 +6,15 @@ Each command's module adds its flags. PyTorch and MONAI take seconds to import, 
 import argparse
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from capsnet_monai import __version__
-from capsnet_monai.cli import boxes, bundles, calibrate, collect, label_app, segment, study, train
-from capsnet_monai.cli.startup import import_libraries
+from capsnet_monai.cli import boxes, bundles, calibrate, collect, label_app, segment, study, train, workflow
 from capsnet_monai.errors import one_line
 from capsnet_monai.utils.messages import only_our_messages
 
 # Any other action is a workflow of the task's bundle.
 ACTIONS: dict[str, Callable[..., None]] = {
+    "segment": segment.run,
     "collect": collect.run,
     "calibrate": calibrate.run,
     "study": study.run,
@@ -40,7 +39,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = build_parser()
     settings = vars(parser.parse_args(arguments))
     task, action, show_traceback = settings.pop("task"), settings.pop("action"), settings.pop("traceback")
-    if task is None and settings.get("weights"):
+    if action == "label-app" and task is None and settings["weights"]:
         parser.error("--weights needs --task")
     if task is not None and (misfit := train.flag_of_another_task(task, settings)):
         parser.error(misfit)
@@ -49,7 +48,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             if action in ACTIONS:
                 ACTIONS[action](task, settings)
             else:
-                _run_workflow(task, action, settings)
+                workflow.run(task, action, settings)
     except SystemExit:  # the workflow has named each failed case
         return 1
     except KeyboardInterrupt:
@@ -61,12 +60,3 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"error: {one_line(error)}", file=sys.stderr)
         return 1
     return 0
-
-
-def _run_workflow(task: str, action: str, settings: dict[str, Any]) -> None:
-    import_libraries()
-    from capsnet_monai.runs.workflows import load_workflow, run_workflow
-    from capsnet_monai.utils.processes import launched
-
-    overlays = settings.pop("overlays", [])
-    run_workflow(load_workflow(task, action, settings, overlays, launched() > 1 and action != "boxes"))

@@ -1,10 +1,9 @@
 """The command ``calibrate``."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
-from capsnet_monai.cli.flags import DEVICE_HELP, OVERLAY_HELP, add_command
+from capsnet_monai.cli.flags import DEVICE_HELP, OVERLAY_HELP, OneFile, add_command
 from capsnet_monai.cli.startup import import_libraries
 from capsnet_monai.cli.train import add_labelled_data
 
@@ -12,7 +11,11 @@ from capsnet_monai.cli.train import add_labelled_data
 def add_to(commands: Any) -> None:
     command = add_command(commands, "calibrate", "Calibrate a model's probabilities on its validation cases.")
     command.add_argument(
-        "--weights", metavar="FILE", type=Path, required=True, help="a model.pt; its model.json gets the calibration"
+        "--weights",
+        metavar="FILE",
+        action=OneFile,
+        required=True,
+        help="a model.pt; its model.json gets the calibration",
     )
     add_labelled_data(command, f"{OVERLAY_HELP}, as for evaluate")
     command.add_argument("--device", help=DEVICE_HELP)

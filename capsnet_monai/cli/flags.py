@@ -3,12 +3,14 @@
 import argparse
 import re
 from collections import defaultdict
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 from capsnet_monai import tasks
 from capsnet_monai.errors import InputError
 from capsnet_monai.utils.shards import parse_shard
+from capsnet_monai.utils.weights_files import weights_file
 
 PRESETS = list(dict.fromkeys(preset for task in tasks.TASKS.values() for preset in task.label_presets))
 FOLDS = sorted({fold for task in tasks.TASKS.values() for fold in task.folds})
@@ -19,6 +21,24 @@ OVERLAY_HELP = "a JSON file that changes the config"
 WEIGHTS_HELP = "a model.pt, with its model.json beside it, in place of the shipped weights"
 
 
+class OneFile(argparse.Action):
+    """A weights file or a run's folder. argparse would let a second one take the first one's place."""
+
+    def __call__(self, parser: Any, namespace: argparse.Namespace, values: Any, option_string: Any = None) -> None:
+        if getattr(namespace, self.dest) is not None:
+            raise argparse.ArgumentError(self, "it was given twice, and takes one file here")
+        setattr(namespace, self.dest, weights_file(values))
+
+
+class SeveralFiles(argparse.Action):
+    """A path, or a list of them if the flag is repeated, as the id ``weights`` takes them."""
+
+    def __call__(self, parser: Any, namespace: argparse.Namespace, values: Any, option_string: Any = None) -> None:
+        earlier = getattr(namespace, self.dest)
+        files = [earlier] if isinstance(earlier, Path) else earlier
+        setattr(namespace, self.dest, [*files, Path(values)] if files else Path(values))
+
+
 def add_command(commands: Any, name: str, summary: str) -> argparse.ArgumentParser:
     command: argparse.ArgumentParser = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
     command.add_argument("--traceback", action="store_true", help="show where an error that ends the run arose")
@@ -26,22 +46,32 @@ def add_command(commands: Any, name: str, summary: str) -> argparse.ArgumentPars
 
 
 def add_network_flags(
-    command: argparse.ArgumentParser, out_help: str = "the folder for the results", weights_help: str = WEIGHTS_HELP
+    command: argparse.ArgumentParser,
+    out_help: str = "the folder for the results",
+    weights_help: str = f"{WEIGHTS_HELP}; several are an ensemble",
+    takes_ensemble: bool = True,
+    needs_weights: bool = False,
 ) -> None:
     command.add_argument("--out", metavar="DIR", dest="output_dir", type=Path, required=True, help=out_help)
-    command.add_argument("--weights", metavar="FILE", type=Path, help=weights_help)
+    action = SeveralFiles if takes_ensemble else OneFile
+    command.add_argument("--weights", metavar="FILE", action=action, required=needs_weights, help=weights_help)
     command.add_argument("--device", help=DEVICE_HELP)
     command.add_argument("--bfloat16", action="store_true", default=None, help="run the network in mixed precision")
     command.add_argument("--compile", action="store_true", default=None, help="run the network through torch.compile")
 
 
 def add_variant_flags(command: Any) -> None:
+    add_switch_flags(command, lambda task: task.variants)
+
+
+def add_switch_flags(command: Any, switches_of: Callable[[tasks.Task], Iterable[tasks.Switch]]) -> None:
     """Those of all tasks, for a command that takes any task."""
-    helps = defaultdict(list)  # tasks may share a flag
+    owners: dict[str, dict[str, list[str]]] = defaultdict(dict)  # tasks may share a flag, and its help
     for task in tasks.TASKS.values():
-        for variant in task.variants:
-            helps[variant.flag].append(f"{task.name}: {variant.help}")
-    for flag, lines in helps.items():
+        for switch in switches_of(task):
+            owners[switch.flag].setdefault(switch.help, []).append(task.name)
+    for flag, helps in owners.items():
+        lines = (f"{', '.join(names)}: {text}" for text, names in helps.items())
         command.add_argument(flag, action="store_true", default=None, help="; ".join(lines))
 
 

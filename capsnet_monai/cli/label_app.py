@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from capsnet_monai.cli.flags import WEIGHTS_HELP, add_command, add_variant_flags
+from capsnet_monai.cli.flags import WEIGHTS_HELP, OneFile, add_command, add_variant_flags
 from capsnet_monai.cli.startup import import_libraries
 from capsnet_monai.tasks import TASKS
 
@@ -14,7 +14,7 @@ def add_to(commands: Any) -> None:
     label.add_argument("app", metavar="APP", type=Path, help="the folder of MONAI Label's monaibundle app")
     label.add_argument("--task", choices=list(TASKS), help="only this bundle")
     start = label.add_mutually_exclusive_group()
-    start.add_argument("--weights", metavar="FILE", type=Path, help=f"with --task, {WEIGHTS_HELP}")
+    start.add_argument("--weights", metavar="FILE", action=OneFile, help=f"with --task, {WEIGHTS_HELP}")
     start.add_argument("--restore", action="store_true", help="go back to the shipped weights")
     add_variant_flags(start)
     label.set_defaults(action="label-app")

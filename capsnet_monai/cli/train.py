@@ -25,6 +25,7 @@ def add_to(commands: Any) -> None:
         train,
         out_help="the run's folder; training into it again resumes",
         weights_help="start from this model.pt in place of random weights",
+        takes_ensemble=False,
     )
     add_labelled_data(train, f"{OVERLAY_HELP}, or a name such as paper or small_unet")
     train.add_argument("--max-steps", metavar="N", type=count, help="the run's length, counting steps already done")
