@@ -1,5 +1,8 @@
 """Errors that the user can mend, and how any error becomes one line."""
 
+# What ends the refusal of an image that is not of the task's anatomy.
+OTHER_ANATOMY = "For another part of the body, train a model with capsnet-monai train custom"
+
 
 class InputError(ValueError):
     """A scan, a list, a setting or a weights file that cannot be used. The message says why."""

@@ -1,18 +1,20 @@
-"""Run a network on a whole image, on the declared boxes of an aligned volume, or on each half of a brain."""
+"""Run a network on a whole image, on the boxes of an aligned volume, on each half of a brain, or in windows."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 import torch
-from monai.inferers import Inferer
+from monai.inferers import Inferer, sliding_window_inference
 from monai.utils import convert_to_dst_type, convert_to_tensor
 from torch import Tensor, nn
 
+from capsnet_monai.geometry.candidates import candidates_of
 from capsnet_monai.inspection.passes import Pass, numbered
-from capsnet_monai.models import BrainModel, WholeBrainModel
+from capsnet_monai.models import BrainModel, CustomModel, WholeBrainModel
 from capsnet_monai.models.atlas_space import OVERLAP_MM, SHAPE, cells_to_label, with_coordinates
 from capsnet_monai.models.greys import like_t1
 from capsnet_monai.models.second import SecondModel
@@ -25,6 +27,8 @@ MOST_LOGITS = 1_000_000
 # The first slice of the half that the network sees, and the place of its first voxel.
 HALF_START = SHAPE[0] // 2 - OVERLAP_MM
 HALF_FIRST_MM = 0.5 - np.array([OVERLAP_MM, *SHAPE[1:]]) / [1, 2, 2]
+# The logits that windows are blended into at once, and the voxels that the network sees at once.
+BLOCK_LOGITS, WINDOW_VOXELS = 128_000_000, 2**18
 
 
 class WholeInferer(Inferer):
@@ -157,3 +161,70 @@ class HemisphereInferer(WholeInferer):
             best, classes = logits[..., :-1].topk(self.candidates)
             found[cells.unbind(1)] = torch.cat([labels[classes, (logits[..., -1:] > 0).long()], best.softmax(-1)], -1)
         return unfold_cells(found[None, OVERLAP_MM // 2 :].flatten(4))[0].movedim(-1, 0)
+
+
+class WindowInferer(WholeInferer):
+    """Slide the model's patch over an image with MONAI's ``sliding_window_inference``, and keep the best two classes.
+
+    The result is (batch, 4, *space); see :mod:`capsnet_monai.geometry.candidates`. An image whose logits would take
+    too much memory is cut into blocks, each with a margin.
+
+    Args:
+        thorough_voxels: up to this size, the windows overlap by a half and not a quarter, and their logits are the
+            mean with those of the window in a mirror, if the model was trained with one.
+    """
+
+    def __init__(
+        self, model: CustomModel, bfloat16: bool = False, compile: bool = False, thorough_voxels: int = 2_000_000
+    ) -> None:
+        super().__init__(bfloat16, compile)
+        self.patch_size, self.mirror_axes, self.classes = model.patch_size, model.mirror_axes, len(model.channels)
+        self.padding, self.thorough_voxels = model.padding, thorough_voxels
+
+    def __call__(self, inputs: Tensor, network: Callable[..., Tensor], *args: Any, **kwargs: Any) -> Tensor:
+        images, shape = convert_to_tensor(inputs, track_meta=False), inputs.shape[2:]
+        is_thorough = math.prod(shape) <= self.thorough_voxels
+        mirror = [2 + axis for axis in self.mirror_axes] if is_thorough else []
+
+        def logits_of(windows: Tensor) -> Tensor:
+            logits = self._score(windows, network, *args, **kwargs)
+            if not mirror:
+                return logits
+            return (logits + self._score(windows.flip(mirror), network, *args, **kwargs).flip(mirror)) / 2
+
+        slide = partial(
+            sliding_window_inference,
+            roi_size=self.patch_size,
+            sw_batch_size=max(1, WINDOW_VOXELS // math.prod(self.patch_size)),
+            predictor=logits_of,
+            overlap=0.5 if is_thorough else 0.25,
+            mode="gaussian",
+            cval=self.padding,
+        )
+        result = images.new_empty(len(images), 4, *shape, dtype=torch.uint8)
+        for block in self._blocks([slice(0, side) for side in shape], shape):
+            around = self._with_margin(block, shape)
+            inner = [
+                slice(own.start - wide.start, own.stop - wide.start) for own, wide in zip(block, around, strict=True)
+            ]
+            for image, out in zip(images, result, strict=True):
+                logits: Any = slide(image[None, :, *around])
+                candidates_of(logits[0, :, *inner], out[:, *block])
+                del logits  # before the next block's are made
+        return convert_to_dst_type(result, inputs, dtype=torch.uint8)[0]
+
+    def _blocks(self, block: list[slice], shape: Sequence[int]) -> Iterator[list[slice]]:
+        """Halve it along the axis that holds the most patches, until its logits fit."""
+        patches = [(own.stop - own.start) / side for own, side in zip(block, self.patch_size, strict=True)]
+        voxels = math.prod(wide.stop - wide.start for wide in self._with_margin(block, shape))
+        if (self.classes + 1) * voxels <= BLOCK_LOGITS or max(patches) <= 1:  # MONAI also sums the windows' weights
+            yield block
+            return
+        whole = block[axis := int(np.argmax(patches))]
+        middle = (whole.start + whole.stop) // 2
+        for half in slice(whole.start, middle), slice(middle, whole.stop):
+            yield from self._blocks([*block[:axis], half, *block[axis + 1 :]], shape)
+
+    def _with_margin(self, block: Sequence[slice], shape: Sequence[int]) -> list[slice]:
+        sides = zip(block, self.patch_size, shape, strict=True)
+        return [slice(max(0, own.start - patch // 4), min(side, own.stop + patch // 4)) for own, patch, side in sides]

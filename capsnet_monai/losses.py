@@ -340,3 +340,20 @@ def _where_known(logits: Tensor, shares: Tensor) -> Tensor:
     found, true = (logs.exp() * known)[:, 1:], shares[:, 1:]
     dice = (found - true).square().sum([2, 3]) / ((found.square() + true.square()).sum([2, 3]) + 1)
     return dice.mean() - (shares * logs).sum(1).mean()
+
+
+class IgnoringDiceCELoss(DiceCELoss):
+    """Dice over the whole batch and cross-entropy, for logits and a map of classes, of which the first is background.
+
+    A voxel whose class is one more than the last was not labelled, and passes no gradient.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(include_background=False, to_onehot_y=True, softmax=True, batch=True)
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        if (ignored := target == input.shape[1]).any():
+            certain_background = input.new_zeros(input.shape[1], *[1] * (input.dim() - 2))
+            certain_background[0] = 100
+            input, target = torch.where(ignored, certain_background, input), target * ~ignored
+        return super().forward(input, target)

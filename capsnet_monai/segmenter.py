@@ -61,7 +61,7 @@ class Segmenter:
     Use one in each thread.
 
     Args:
-        task: ``"whole-brain"``, ``"brain"`` or ``"chest"``.
+        task: ``"whole-brain"``, ``"brain"``, ``"chest"``, or with ``weights``, ``"custom"``.
         weights: a model.pt with its model.json beside it, or a run's folder, in place of the shipped weights. A list
             of them is an ensemble.
         device: by default, a CUDA GPU if there is one.
@@ -96,6 +96,7 @@ class Segmenter:
             self._left_values = parser.get_parsed_content("left_mask_values") if "left_mask_values" in parser else None
         except RuntimeError as error:  # the parser's wrapper
             raise find_cause(error) from None
+        self._record = self._record.for_model(self.model)
         load_members(self.network, parser.get_parsed_content("weights"))
         self.postprocessing = Compose(without_writers(postprocessing.transforms))
 
@@ -104,7 +105,9 @@ class Segmenter:
 
         Args:
             image: a path, as the command takes it, to one image. Or a brain as a nibabel image, a ``MetaTensor`` or an
-                array; or a radiograph as a pillow image, a ``MetaTensor`` or an array of (rows, columns).
+                array; or a radiograph as a pillow image, a ``MetaTensor`` or an array of (rows, columns). The
+                same goes for the volumes and pictures of ``custom``, whose channels are the last axis of a nibabel
+                image or a picture's array, and otherwise the first.
             affine: of a brain that is an array, to RAS in mm.
             pixel_mm: of a radiograph in memory, for areas in mm².
         """

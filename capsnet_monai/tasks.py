@@ -1,13 +1,13 @@
 """One record for each task, with all that differs between tasks. The pipeline itself is in the task's bundle."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
 from capsnet_monai.errors import InputError
-from capsnet_monai.readers.formats import RADIOGRAPHS, VOLUMES, Formats
+from capsnet_monai.readers.formats import IMAGES, PICTURES, RADIOGRAPHS, VOLUMES, Formats
 from capsnet_monai.utils.checksums import sha256
 from capsnet_monai.utils.files import as_path
 from capsnet_monai.utils.folders import bundles_folder
@@ -67,6 +67,9 @@ class Task:
         variants: flags of its command, ``evaluate`` and ``label-app`` that choose the weights in ``models/NAME/``.
         takes_contrasts: whether its command has the flags --contrast, --contrast-weights and --bids-suffix.
         has_command: whether a command has its name. If not, ``segment`` runs its weights.
+        takes_channels: whether an image may have several, also in numbered files.
+        is_planned: whether ``train`` plans its model from the data. It then ships no weights, and takes ``--fold``.
+        by_dimensions: for a task of both pictures and volumes, the fields that differ for a model of 2 or of 3.
     """
 
     name: str
@@ -96,9 +99,17 @@ class Task:
     variants: Sequence[Switch] = ()
     takes_contrasts: bool = False
     has_command: bool = True
+    takes_channels: bool = False
+    is_planned: bool = False
+    by_dimensions: Mapping[int, Mapping[str, Any]] = field(default_factory=dict, compare=False)
+
+    def for_model(self, model: Any) -> "Task":
+        """The record as it holds for a ``ModelDescription``, or for None, as it is."""
+        return replace(self, **self.by_dimensions[model.spatial_dims]) if self.by_dimensions and model else self
 
 
 PAIRED_FOLDERS = Deferred("capsnet_monai.data.labelled:paired_cases")
+NNUNET = Deferred("capsnet_monai.data.nnunet:nnunet_cases")
 N4 = Switch("--n4", "correct the bias field with ITK's N4, which is slower")
 
 BRAIN = Task(
@@ -122,7 +133,7 @@ BRAIN = Task(
     return_mask=Deferred("capsnet_monai.readers.memory:volume_mask"),
     list_files=Deferred("capsnet_monai.data.layouts:brain_files_under"),
     inputs_hint="; in a BIDS tree, T1w images",
-    layouts=(PAIRED_FOLDERS, Deferred("capsnet_monai.data.labelled:freesurfer_cases")),
+    layouts=(PAIRED_FOLDERS, Deferred("capsnet_monai.data.labelled:freesurfer_cases"), NNUNET),
     own_layout="FreeSurfer subjects with mri/brainmask.mgz and mri/aseg.mgz",
     label_presets=("freesurfer", "neuromorphometrics"),
 )
@@ -159,16 +170,51 @@ CHEST = Task(
     read_memory=Deferred("capsnet_monai.readers.memory:radiograph_in_memory"),
     geometry="pixel_mm",
     return_mask=Deferred("capsnet_monai.readers.memory:radiograph_mask"),
-    layouts=(Deferred("capsnet_monai.data.labelled:jsrt_cases"), PAIRED_FOLDERS),
+    layouts=(Deferred("capsnet_monai.data.labelled:jsrt_cases"), PAIRED_FOLDERS, NNUNET),
     own_layout="JSRT's .IMG files with SCR's fold1/ and fold2/",
     folds=(1, 2),
     variants=(Switch("--clavicles", "also segment the clavicles, as 4 and 5; they are model-labelled"),),
 )
 
-TASKS = {task.name: task for task in (BRAIN, CHEST, WHOLE_BRAIN)}
+CUSTOM = Task(
+    name="custom",
+    bundle="custom_capsnet",
+    port=8003,
+    model=Deferred("capsnet_monai.models:CustomModel"),
+    view=Deferred("capsnet_monai.reporting.custom_view:CustomView"),
+    editing=Deferred("capsnet_monai.outputs.editing:CustomEditing"),
+    summary="Segment structures of your own, in pictures or volumes of any subject.",
+    inputs_help="pictures or volumes, or folders of them",
+    formats=IMAGES,
+    stacks_dicom=True,
+    read_labels=Deferred("capsnet_monai.readers.channels:read_any_labels"),
+    read_memory=Deferred("capsnet_monai.readers.memory:volumes_in_memory"),
+    geometry="affine",
+    return_mask=BRAIN.return_mask,
+    layouts=(NNUNET, Deferred("capsnet_monai.data.labelled:paired_channels")),
+    own_layout="the same in imagesTr/ and labelsTr/",
+    has_command=False,
+    takes_channels=True,
+    is_planned=True,
+    by_dimensions={
+        2: {
+            "formats": PICTURES,
+            "stacks_dicom": False,
+            "read_memory": Deferred("capsnet_monai.readers.memory:planes_in_memory"),
+            "geometry": CHEST.geometry,
+            "return_mask": CHEST.return_mask,
+        },
+        3: {"formats": VOLUMES},
+    },
+)
+
+TASKS = {task.name: task for task in (BRAIN, CHEST, WHOLE_BRAIN, CUSTOM)}
 
 
-def find_task(name: str) -> Task:
+def find_task(name: str | Task) -> Task:
+    """A record is returned as it is."""
+    if isinstance(name, Task):
+        return name
     if name not in TASKS:
         raise InputError(f"the task must be {' or '.join(TASKS)}, got {name!r}")
     return TASKS[name]

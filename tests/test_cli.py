@@ -61,8 +61,10 @@ def test_bundles_prints_the_folder_of_each_bundle_or_of_one(capsys):
     assert command("bundles") == command("bundles", "chest") == 0
     folders = list(map(Path, capsys.readouterr().out.splitlines()))
     names = [folder.name for folder in folders]
-    assert names == ["brain_mri_capsnet", "chest_xray_matwo", "whole_brain_capsnet", "chest_xray_matwo"]
-    assert all(folder.is_absolute() and (folder / "models/model.pt").is_file() for folder in folders)
+    assert names[:4] == ["brain_mri_capsnet", "chest_xray_matwo", "whole_brain_capsnet", "custom_capsnet"]
+    assert names[4:] == ["chest_xray_matwo"]
+    assert all(folder.is_absolute() and (folder / "configs/train.json").is_file() for folder in folders)
+    assert [folder.name for folder in folders if not (folder / "models/model.pt").is_file()] == ["custom_capsnet"]
 
 
 def test_an_unknown_overlay_lists_the_known_ones(capsys):

@@ -5,7 +5,9 @@ from pathlib import Path
 import pytest
 
 from capsnet_monai.runs.workflows import load_workflow, run_workflow
+from tests.case_keys import unexplained_keys
 from tests.launching import loopback
+from tests.own_data import write_discs
 from tests.phantoms import write_json
 
 ROOT = Path(__file__).parents[1]
@@ -15,6 +17,7 @@ EXAMPLES = [code for page in PAGES for code in re.findall(r"```python\n(.*?)```"
 LAST_OUTPUTS = {
     "README.md": "out/bundle/icbm152_t1_seg.nii.gz",
     "docs/cohorts.md": "results/study/report.html",
+    "docs/custom.md": "results/custom/case0_seg.png",
     "docs/inputs.md": "results/icbm152_t1_seg.nii.gz",
     "docs/processes.md": "results/shared/report.html",
     "docs/segmenting.md": "results/bundle/icbm152_t1_seg.nii.gz",
@@ -49,6 +52,7 @@ def test_each_pages_commands_run(page, real_data, radiograph_folder, jsrt_folder
     write_json(tmp_path / "dataset.json", {"training": cases, "test": cases})
     write_json(tmp_path / "short.json", {"max_steps": 1, "batch_size": 1})
     folders = {"scans": ROOT / "demo", "radiographs": radiograph_folder / "images", "jsrt": jsrt_folder}
+    folders |= {"my_data": write_discs(tmp_path / "discs"), "new_images": folders["radiographs"]}
     for name, folder in {**folders, "demo": ROOT / "demo", "bundles": ROOT / "bundles"}.items():
         (tmp_path / name).symlink_to(folder)
     flags, environment = loopback()
@@ -74,9 +78,4 @@ def test_the_architecture_page_explains_every_key_of_a_case(task, weights, data,
     settings = {"weights": request.getfixturevalue(weights), "dataset_dir": request.getfixturevalue(data)}
     workflow = load_workflow(task, "evaluate", {**settings, "output_dir": tmp_path})
     run_workflow(workflow)
-    case = workflow.parser.get_parsed_content("evaluator").state.output
-    first_cells = " ".join(
-        re.findall(r"^\| (.*?) \|", (ROOT / "docs/architecture.md").read_text("utf-8"), re.MULTILINE)
-    )
-    assert "scores" in case
-    assert [key for key in case if f"`{key}`" not in first_cells] == []
+    assert unexplained_keys(workflow) == []

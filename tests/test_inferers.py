@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 import torch
 
+from capsnet_monai import inferers
 from capsnet_monai.inferers import BoxInferer, HemisphereInferer, WholeInferer
-from capsnet_monai.models import aligned_shape, atlas_space, build_network
+from capsnet_monai.models import CustomModel, aligned_shape, atlas_space, build_network
 from tests import whole_brains
 from tests.phantoms import tiny_model
 
@@ -70,3 +71,31 @@ def test_each_half_of_a_brain_gets_the_networks_likeliest_labels_with_the_left_i
     torch.testing.assert_close(right[2:, inside], best.softmax(0))
     assert torch.equal(left[:2], torch.tensor([0.0, 2, 1, 3, 4])[right[:2].long()])
     assert right[:, ~inside].unique(dim=1).tolist() == [[0], [0], [1], [0]]
+
+
+def planned_model(mirror_axes=()):
+    architecture = {"name": "CapsUNet", "arguments": {"spatial_dims": 3, "in_channels": 1, "out_channels": 3}}
+    return CustomModel(architecture, {"a": 1, "b": 2}, ["x"], "never", ["z-score"], [1] * 3, [8, 8, 4], mirror_axes)
+
+
+def test_windows_in_blocks_give_each_voxel_its_own_classes_with_bounded_memory(monkeypatch):
+    image, network, sizes = torch.randn(1, 1, 45, 37, 3), torch.nn.Conv3d(1, 3, 1), []
+    blend = inferers.sliding_window_inference
+    monkeypatch.setattr(
+        inferers, "sliding_window_inference", lambda x, **rest: sizes.append(x.numel()) or blend(x, **rest)
+    )
+    monkeypatch.setattr(inferers, "BLOCK_LOGITS", 4000)
+    with torch.no_grad():
+        found = inferers.WindowInferer(planned_model())(image, network)
+        assert torch.equal(found[:, :2].long(), network(image).topk(2, 1).indices)
+    assert len(sizes) > 4
+    assert 4 * max(sizes) <= 4000
+
+
+def test_a_small_image_is_also_seen_in_the_mirror_that_training_used():
+    image, network = torch.randn(1, 1, 8, 8, 4), torch.nn.Conv3d(1, 3, 3, padding=1)
+    with torch.no_grad():
+        plain, both = network(image), network(image) + network(image.flip(3)).flip(3)
+        for voxels, logits in (256, both), (255, plain):
+            found = inferers.WindowInferer(planned_model([1]), thorough_voxels=voxels)(image, network)
+            assert torch.equal(found[:, 0].long(), logits.argmax(1))

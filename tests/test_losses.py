@@ -7,6 +7,7 @@ from monai.losses import DiceLoss
 from capsnet_monai.losses import (
     ForgivingDiceBCELoss,
     ForgivingDiceLoss,
+    IgnoringDiceCELoss,
     PartialLabelLoss,
     ScaledDiceCELoss,
     SidedDiceCELoss,
@@ -157,3 +158,14 @@ def test_lung_fields_leave_the_teachers_heart_and_clavicles_alone():
     target[:, 8] = 1
     PartialLabelLoss()(teacher(torch.randn(2, 1, 32, 32)), target).backward()
     assert (teacher.output.bias.grad.abs() > 1e-5).tolist() == [True] * 3 + [False] * 3
+
+
+def test_an_ignored_voxel_passes_no_gradient_and_leaves_the_dice_of_the_others():
+    logits, target = torch.randn(2, 3, 6, 8, requires_grad=True), torch.randint(3, (2, 1, 6, 8))
+    target[..., 4:] = 3
+    loss = IgnoringDiceCELoss()
+    loss(logits, target).backward()
+    assert logits.grad[..., :4].all()
+    assert not logits.grad[..., 4:].any()
+    known = logits[..., :4], target[..., :4]
+    torch.testing.assert_close(loss(logits, target), loss.dice(*known) + loss.ce(*known) / 2)

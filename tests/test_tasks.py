@@ -37,7 +37,7 @@ def test_no_two_tasks_share_a_port_or_a_bundle():
 
 
 def test_an_unknown_task_is_refused_and_not_taken_for_another(tmp_path):
-    with pytest.raises(InputError, match="the task must be brain or chest or whole-brain, got 'knee'"):
+    with pytest.raises(InputError, match="the task must be brain or chest or whole-brain or custom, got 'knee'"):
         load_workflow("knee", "inference", {})
 
 

@@ -15,7 +15,7 @@ from capsnet_monai.utils.weights_files import weights_file
 PRESETS = list(dict.fromkeys(preset for task in tasks.TASKS.values() for preset in task.label_presets))
 FOLDS = sorted({fold for task in tasks.TASKS.values() for fold in task.folds})
 TABLE = "NAME=VALUE,..."
-DATA_HELP = "a Decathlon list, a folder with images/ and labels/, a FreeSurfer subjects folder, or JSRT with SCR"
+DATA_HELP = "a Decathlon list, an nnU-Net folder, one with images/ and labels/, FreeSurfer subjects, or JSRT with SCR"
 DEVICE_HELP = "such as cpu or cuda:1 (default: a CUDA GPU if there is one)"
 OVERLAY_HELP = "a JSON file that changes the config"
 WEIGHTS_HELP = "a model.pt, with its model.json beside it, in place of the shipped weights"
@@ -81,7 +81,7 @@ def add_data_flag(command: argparse.ArgumentParser) -> None:
     )
 
 
-def add_overlay_flag(command: argparse.ArgumentParser, summary: str = OVERLAY_HELP) -> None:
+def add_overlay_flag(command: Any, summary: str = OVERLAY_HELP) -> None:
     command.add_argument(
         "--overlay", metavar="OVERLAY", dest="overlays", action="append", default=[], help=f"{summary}; may be repeated"
     )
@@ -101,6 +101,11 @@ def label_table(text: str) -> dict[str, int]:
             f"For train and evaluate, the presets are {', '.join(PRESETS)}"
         )
     return table
+
+
+def names_or_table(text: str) -> dict[str, int]:
+    """Names without values are numbered from 1."""
+    return label_table(text if "=" in text else ",".join(f"{name}={n}" for n, name in enumerate(text.split(","), 1)))
 
 
 def count(text: str) -> int:

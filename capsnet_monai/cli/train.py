@@ -18,9 +18,12 @@ from capsnet_monai.cli.flags import (
 )
 from capsnet_monai.tasks import TASKS
 
+TRAIN_SUMMARY = "Train a model on labelled scans, or resume a run. The task custom plans one for any data set."
+PLANNED = " or ".join(name for name, task in TASKS.items() if task.is_planned)
+
 
 def add_to(commands: Any) -> None:
-    train = add_command(commands, "train", "Train a model on labelled scans, or resume a run.")
+    train = add_command(commands, "train", TRAIN_SUMMARY)
     add_network_flags(
         train,
         out_help="the run's folder; training into it again resumes",
@@ -29,13 +32,20 @@ def add_to(commands: Any) -> None:
     )
     add_labelled_data(train, f"{OVERLAY_HELP}, or a name such as paper or small_unet")
     train.add_argument("--max-steps", metavar="N", type=count, help="the run's length, counting steps already done")
+    _add_fold_flag(train, "train")
     train.set_defaults(action="train")
 
     evaluate = add_command(commands, "evaluate", "Score a model on a list's test section, or on a whole folder.")
     add_network_flags(evaluate)
     add_labelled_data(evaluate, OVERLAY_HELP)
     add_variant_flags(evaluate)
+    _add_fold_flag(evaluate, "score the validation cases of")
     evaluate.set_defaults(action="evaluate")
+
+
+def _add_fold_flag(command: argparse.ArgumentParser, verb: str) -> None:
+    summary = f"{PLANNED}: {verb} one of five folds, from 0 to 4, or one of nnU-Net's splits_final.json"
+    command.add_argument("--fold", metavar="K", type=int, help=summary)
 
 
 def flag_of_another_task(task: str, settings: Mapping[str, Any]) -> str | None:
@@ -44,6 +54,8 @@ def flag_of_another_task(task: str, settings: Mapping[str, Any]) -> str | None:
         for variant in other.variants:
             if settings.get(variant.name) and variant not in TASKS[task].variants:
                 return f"{variant.flag} is for the task {other.name}"
+    if settings.get("fold") is not None and not TASKS[task].is_planned:
+        return f"--fold is for the task {PLANNED}"
     fold, preset = settings.get("training_fold"), settings.get("label_preset")
     if fold and fold not in TASKS[task].folds:
         owners = [other.name for other in TASKS.values() if fold in other.folds]

@@ -15,6 +15,7 @@ from capsnet_monai.tasks import find_task
 
 HOW_TO_SET = "(--labels, or label_preset in a config)"
 SET_A_TABLE = "for other values, give a table such as --labels heart=255,... or set label_preset to one"
+NO_CASES = "no labelled cases: set dataset_dir to a data list or a folder"
 MOST_LISTED = 8
 LEAST_FIT = 0.9  # the share of a preset's values that the files must have
 
@@ -28,7 +29,7 @@ def require_classes(cases: Sequence[Case], file_values: Mapping[str, int], task:
         most_missing: the share of the structures that may be in no file. They then get a warning.
     """
     if not cases:
-        raise InputError("no labelled cases: set dataset_dir to a data list or a folder")
+        raise InputError(NO_CASES)
     record = find_task(task)
     read = partial(record.read_labels, file_values=file_values)
     seen, source = _values_until(set(file_values.values()), cases, read), cases[0]["label"]

@@ -2,12 +2,13 @@
 
 import logging
 import os
-import re
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
+from capsnet_monai.data.channels import LABEL_MARK, case_files, is_numbered, of_files
+from capsnet_monai.data.declarations import DESCRIPTION
 from capsnet_monai.data.inputs import scans_among
 from capsnet_monai.data.jsrt import find_jsrt_pairs
 from capsnet_monai.data.layouts import FREESURFER_TEMPLATES
@@ -15,15 +16,14 @@ from capsnet_monai.data.naming import as_cases, name_below
 from capsnet_monai.data.participants import ADNI_SUBJECT, BIDS_SUBJECT
 from capsnet_monai.data.sources import Source, source_at, sources_among
 from capsnet_monai.errors import InputError
+from capsnet_monai.readers.channels import without_number
 from capsnet_monai.readers.formats import NRRD_ENDINGS, has_ending, is_unmarked, without_extension
-from capsnet_monai.tasks import find_task
+from capsnet_monai.tasks import Task, find_task
 from capsnet_monai.utils.files import as_path, read_json
 from capsnet_monai.utils.folders import files_under
 
-Case = dict[str, str]
+Case = dict[str, Any]
 
-# What 3D Slicer and this program add to the name of the image.
-LABEL_MARK = re.compile(r"(?<=.)(\.seg|-label|_seg)$", re.IGNORECASE)
 SECTIONS = {
     "training": ("training", "train"),
     "validation": ("validation", "val", "valid", "validate"),
@@ -39,9 +39,10 @@ def find_labelled_cases(
     """Each case's ``image``, ``label`` and ``subject``. A file that is missing is found out when it is read.
 
     Args:
-        source: a Decathlon list or the folder that holds it as dataset.json; a folder with images/ and labels/;
-            for the brain, a FreeSurfer subjects folder or one subject in it; for the chest, a folder with JSRT and SCR.
-        section: of a list, or of JSRT. Any other folder is taken whole.
+        source: a Decathlon list or the folder that holds it as dataset.json; a folder with images/ and labels/; one in
+            nnU-Net's layout; for the brain, a FreeSurfer subjects folder or one subject in it; for the chest, a
+            folder with JSRT and SCR.
+        section: of a list, of nnU-Net's layout, or of JSRT. Any other folder is taken whole.
         training_fold: the fold of JSRT that is ``training``. The other is ``test``.
     """
     if source is None:  # MONAI's bundle tools build the dataset without setting dataset_dir
@@ -49,11 +50,13 @@ def find_labelled_cases(
     path = as_path(source).absolute()
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
-    if listing := find_list(path):  # before images/, which would mix the list's test cases into training
-        return listed_cases(listing, section)
     record = find_task(task)
+    if listing := find_list(path):  # before images/, which would mix the list's test cases into training
+        return listed_cases(listing, section, record.takes_channels)
     for layout in record.layouts:
-        if cases := layout(path, task=task, section=section, training_fold=training_fold):
+        if cases := layout(
+            path if path.is_dir() else path.parent, task=task, section=section, training_fold=training_fold
+        ):
             return list(cases)
     raise InputError(
         f"{path}: no labelled scans; expected dataset.json, {record.formats.name} files in images/ and labels/, "
@@ -62,7 +65,12 @@ def find_labelled_cases(
 
 
 def find_list(source: Path) -> Path | None:
-    return next((path for path in (source, source / "dataset.json") if path.is_file()), None)
+    """A dataset.json that only names the labels, as nnU-Net's does, is no list."""
+    path = next((path for path in (source, source / DESCRIPTION) if path.is_file()), None)
+    if path and path.name == DESCRIPTION and isinstance(content := read_json(path), dict) and "labels" in content:
+        tables = [entries for entries in content.values() if isinstance(entries, list)]
+        return path if section_names(path) or any(isinstance(one, dict) for table in tables for one in table) else None
+    return path
 
 
 def section_names(path: Path) -> dict[str, str]:
@@ -73,7 +81,8 @@ def section_names(path: Path) -> dict[str, str]:
     return {section: name for section, word, name in reversed(spellings) if name.lower() == word}
 
 
-def listed_cases(path: Path, section: str) -> list[Case]:
+def listed_cases(path: Path, section: str, takes_channels: bool = False) -> list[Case]:
+    """With ``takes_channels``, an ``image`` may be a list of files, which become the case's ``channels``."""
     content = read_json(path)
     if isinstance(content, dict) and not content.get(section):
         section = section_names(path).get(section, section)
@@ -82,14 +91,27 @@ def listed_cases(path: Path, section: str) -> list[Case]:
         raise InputError(f'{path}: the list has no cases under "{section}"')
     cases: dict[Path, Case] = {}
     for number, entry in enumerate(entries, 1):
-        if not isinstance(entry, dict) or not all(isinstance(entry.get(key), str) for key in ("image", "label")):
+        given: list[Any] = [entry.get("label"), entry.get("image")] if isinstance(entry, dict) else [None]
+        if takes_channels and isinstance(given[-1], list) and given[-1]:
+            given += given.pop()
+        if not all(isinstance(name, str) for name in given):
             raise InputError(f'{path}: case {number} of "{section}" needs the paths "image" and "label", got {entry!r}')
-        names = [entry[key].replace("\\", "/") for key in ("image", "label")]  # lists are written on Windows too
-        image, label = (path.parent / name for name in names)
+        names = [str(name).replace("\\", "/") for name in given]  # lists are written on Windows too
+        label, image, *others = (path.parent / name for name in names)
+        image = _or_first_channel(image)
         if image in cases:
             raise InputError(f'{path}: {entry["image"]} is listed twice in "{section}"')
-        cases[image] = _case(image, label, _stated_subject(entry) or _subject_in(Path(names[0])))
+        cases[image] = _case(image, label, _stated_subject(entry) or _subject_in(Path(names[1])))
+        if others:
+            cases[image]["channels"] = list(map(str, [image, *others]))
     return list(cases.values())
+
+
+def _or_first_channel(image: Path) -> Path:
+    """The lists of nnU-Net's first version name CASE.nii.gz for CASE_0000.nii.gz."""
+    stem = without_extension(image).name
+    first = image.with_name(f"{stem}_0000{image.name[len(stem) :]}")
+    return first if not os.path.lexists(image) and os.path.lexists(first) else image
 
 
 def _stated_subject(entry: Mapping[str, Any]) -> str:
@@ -97,24 +119,53 @@ def _stated_subject(entry: Mapping[str, Any]) -> str:
 
 
 def paired_cases(folder: Path, task: str, **_: Any) -> list[Case]:
-    if not (folder / "images").is_dir():
-        return []
-    if not (folder / "labels").is_dir():
+    return cases_in(folder / "images", folder / "labels", task) if _has_pairs(folder) else []
+
+
+def paired_channels(folder: Path, task: str, **_: Any) -> list[Case]:
+    """As :func:`paired_cases`, but CASE_0000 and CASE_0001 are one image if the label is named CASE."""
+    return cases_in(folder / "images", folder / "labels", task, "if labelled so") if _has_pairs(folder) else []
+
+
+def _has_pairs(folder: Path) -> bool:
+    if (folder / "images").is_dir() and not (folder / "labels").is_dir():
         raise InputError(f"{folder}: it has images/ but no labels/")
-    labels = _labels_by_name(folder / "labels", task)
-    cases = []
-    for scan in scans_among(files_under(folder / "images"), task):
-        image, relative = scan.image, scan.image.relative_to(folder / "images")
-        matches = labels.get(name_below(folder / "images", scan), [folder / "labels" / relative])
+    return (folder / "images").is_dir()
+
+
+def cases_in(
+    images: Path, labels: Path, task: str, numbered: Literal["never", "if labelled so", "always"] = "never"
+) -> list[Case]:
+    """Each image with the label of its name.
+
+    Args:
+        numbered: when a number that ends an image's name is that of a channel. The first file then stands for all.
+    """
+    known = labels_by_name(labels, task)
+    cases: dict[object, Case] = {}
+    for scan in scans_among(files_under(images), task):
+        image, relative, name = scan.image, scan.image.relative_to(images), name_below(images, scan)
+        whole = without_number(name)
+        is_channel = name not in known and whole != name
+        is_channel &= numbered == "always" or (numbered == "if labelled so" and whole in known)
+        if is_channel:
+            name, relative = whole, whole.with_name(whole.name + relative.name[len(name.name) :])
+        matches = known.get(name, [labels / relative])
         if len(matches) > 1:
             raise InputError(f"{image}: several label files have its name: {', '.join(map(str, matches))}")
         # A folder may hold several series, and any file of one names it.
         image = scan.files[0] if image.is_dir() and scan.stem != image else image
-        cases.append(_case(image, matches[0], _subject_in(relative if relative.name else Path(scan.stem.name))))
-    return cases
+        subject = _subject_in(relative if relative.name else Path(scan.stem.name))
+        cases.setdefault(name if is_channel else scan, _case(image, matches[0], subject))
+    if numbered == "always":  # there, a label without an image is a case that lacks all its channels
+        paired = {case["label"] for case in cases.values()}
+        for name, [label, *_] in known.items():
+            if str(label) not in paired:
+                raise InputError(f"{label}: its image is missing; expected {name}_0000 in {images}")
+    return list(cases.values())
 
 
-def _labels_by_name(folder: Path, task: str) -> dict[Path, list[Path]]:
+def labels_by_name(folder: Path, task: str) -> dict[Path, list[Path]]:
     """A label that has an image's very name wins over one with a mark, such as NAME.seg.nrrd."""
     files = files_under(folder)
     sources = sources_among(files, task)
@@ -167,12 +218,25 @@ def _subject_in(path: Path, otherwise: str | None = None) -> str:
     return otherwise or without_extension(path).as_posix()
 
 
-def name_cases(cases: Sequence[Case], output_dir: str | Path, task: str) -> list[dict[str, Any]]:
-    """Add each image's ``files``, and its output's ``name``: its path below the folder that all the images share."""
+def name_cases(cases: Sequence[Case], output_dir: str | Path, task: str, model: Any = None) -> list[Case]:
+    """Add each image's ``files``, and its output's ``name``: its path below the folder that all the images share.
+
+    Args:
+        model: see :func:`find_scans`.
+    """
     if not cases:
         return []
-    sources = [source_at(Path(os.path.abspath(case["image"])), task) for case in cases]
+    record = find_task(task).for_model(model)
+    sources = [_source_of(case, record) for case in cases]
     common = Path(os.path.commonpath([source.image.parent for source in sources]))
     names = [name_below(common, source) for source in sources]
-    named = as_cases(sources, names, as_path(output_dir), find_task(task).formats)
+    named = as_cases(sources, names, as_path(output_dir), record.formats)
     return [{**case, **found} for case, found in zip(cases, named, strict=True)]
+
+
+def _source_of(case: Case, record: Task) -> Source:
+    source = source_at(Path(os.path.abspath(case["image"])), record)
+    if not record.takes_channels or not ("channels" in case or is_numbered(case)):
+        return source
+    stem = without_number(source.stem) if is_numbered(case) else source.stem
+    return of_files([Path(os.path.abspath(path)) for path in case_files(case)], stem)

@@ -2,11 +2,18 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
+from capsnet_monai.data.declarations import read_declarations, values_by_name
+from capsnet_monai.data.labelled import find_list
 from capsnet_monai.errors import InputError
 from capsnet_monai.models.atlas import ATLAS, numbered_structures
+from capsnet_monai.utils.files import as_path
 
-NEW_STRUCTURES = "Other structures need an overlay that sets labels, which capsnet-monai boxes writes for the brain"
+NEW_STRUCTURES = (
+    "Other structures need an overlay that sets labels, which capsnet-monai boxes writes for the brain. "
+    "For other images, use capsnet-monai train custom"
+)
 PRESETS = {
     "freesurfer": {
         "third_ventricle": 14,
@@ -28,15 +35,23 @@ PRESETS = {
 logger = logging.getLogger(__name__)
 
 
-def label_values(labels: Mapping[str, int], preset: str | Mapping[str, int] | None = None) -> dict[str, int]:
+def label_values(
+    labels: Mapping[str, int],
+    preset: str | Mapping[str, int] | None = None,
+    source: str | Path | None = None,
+    from_lists: bool = False,
+) -> dict[str, int]:
     """Each structure's value in a file.
 
     Args:
         labels: the model's structures and its own values, which hold if there is no preset.
         preset: a name in ``PRESETS``, or a table like those.
+        source: the data set. Without a preset, its dataset.json gives the values if it names all the structures.
+        from_lists: also if that is a Decathlon list.
     """
     if preset is None:
-        return dict(labels)
+        is_read = source is not None and (from_lists or not find_list(as_path(source)))
+        return values_by_name(read_declarations(source if is_read else None), labels) or dict(labels)
     if not isinstance(preset, Mapping) and str(preset) not in PRESETS:
         raise InputError(f"the label preset must be {' or '.join(PRESETS)}, got {preset!r}")
     values = preset if isinstance(preset, Mapping) else PRESETS[preset]

@@ -17,7 +17,7 @@ from capsnet_monai.readers.dicom.headers import is_dicom
 from capsnet_monai.readers.dicom.series import Series, group_series, series_files
 from capsnet_monai.readers.formats import DICOM_ENDINGS, POINTERS, Formats, has_ending, is_unmarked, without_extension
 from capsnet_monai.readers.packing import open_unpacked
-from capsnet_monai.tasks import find_task
+from capsnet_monai.tasks import Task, find_task
 
 # With a number, which a marker such as DONE has not, and without an extension, such as that of slurm-1.out.
 SLICE_NAME = re.compile(r"(?=.*\d)[^.]*(\.\d+)*(\.gz)?")
@@ -36,7 +36,7 @@ class Source:
         return cls(path, tuple(source_files(path)), path if os.path.isdir(path) else without_extension(path))
 
 
-def sources_among(files: Sequence[Path], task: str) -> list[Source]:
+def sources_among(files: Sequence[Path], task: str | Task) -> list[Source]:
     """The images of the task's formats, in the order of their paths."""
     record, dicoms = find_task(task), dict.fromkeys(filter(counts_as_dicom, files))
     slice_names = set(map(_without_numbers, dicoms))
@@ -75,7 +75,7 @@ def _is_or_may_be_image(path: Path, formats: Formats) -> bool:
     return start.startswith(POINTERS) or (not is_text and bool(SLICE_NAME.fullmatch(path.name)))
 
 
-def source_at(path: Path, task: str) -> Source:
+def source_at(path: Path, task: str | Task) -> Source:
     """The one image that a list names: by its file, by any file of its DICOM series, or by the series' folder."""
     if not find_task(task).stacks_dicom or not (path.is_dir() or is_dicom(path)):
         return Source.at(path)

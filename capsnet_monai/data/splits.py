@@ -3,14 +3,17 @@
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from capsnet_monai.data.folds import fold_of
 from capsnet_monai.data.labelled import Case, find_labelled_cases, find_list, listed_cases, section_names
 from capsnet_monai.data.people import people_in, shared_subjects
 from capsnet_monai.errors import InputError
 from capsnet_monai.models.weights import read_tensors
+from capsnet_monai.tasks import find_task
 from capsnet_monai.utils.files import as_path, read_json
 
 Split = dict[str, list[Case]]
@@ -24,21 +27,27 @@ def training_split(
     validation_fraction: float,
     training_fold: int = 1,
     run: str | Path | None = None,
+    fold: int | None = None,
 ) -> Split:
     """The ``training`` and ``validation`` cases: a list's own sections if it has both, or else a split by subject.
 
     Args:
         run: the folder of the run. If it holds a checkpoint with the first release's split, that split is kept.
+        fold: of a cross-validation on the cases of both sections; see :func:`fold_of`.
     """
     cases = find_labelled_cases(source, task, "training", training_fold)
     listing = find_list(as_path(source).absolute()) if cases else None
     sections = section_names(listing) if listing else {}
-    if listing and read_json(listing).get("validation"):
-        split = {"training": cases, "validation": listed_cases(listing, "validation")}
+    listed = partial(listed_cases, takes_channels=find_task(task).takes_channels)
+    if fold is not None and cases:
+        others = listed(listing, "validation") if listing and "validation" in sections else []
+        split = fold_of([*cases, *(case for case in others if case not in cases)], fold, as_path(source))
+    elif listing and read_json(listing).get("validation"):
+        split = {"training": cases, "validation": listed(listing, "validation")}
     elif first := _first_releases_split(cases, validation_fraction, run):
         split = first
     elif listing and "validation" in sections:
-        split = {"training": cases, "validation": listed_cases(listing, "validation")}
+        split = {"training": cases, "validation": listed(listing, "validation")}
     else:
         split = split_by_subject(cases, validation_fraction)
     _warn_of_shared_subjects(
@@ -46,7 +55,7 @@ def training_split(
     )
     if listing:
         with suppress(InputError):  # absent, or without labels, as the Decathlon's own test sections are
-            tests = listed_cases(listing, "test")
+            tests = listed(listing, "test")
             _warn_of_shared_subjects(listing, "test", shared_subjects(cases, tests, task))
             if choosing := [case for case in split["validation"] if case not in cases]:
                 _warn_of_shared_subjects(listing, "test", shared_subjects(choosing, tests, task), "validate")

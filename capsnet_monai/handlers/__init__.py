@@ -4,6 +4,8 @@ from capsnet_monai.handlers.data_checks import (
     BrainTrainingCheck,
     ChestTrainingCheck,
     ClassCheck,
+    ColourNotice,
+    CustomTrainingCheck,
     WholeBrainTrainingCheck,
 )
 from capsnet_monai.handlers.finder import FinderWriter
@@ -20,7 +22,9 @@ __all__ = [
     "BrainTrainingCheck",
     "ChestTrainingCheck",
     "ClassCheck",
+    "ColourNotice",
     "ColourTableWriter",
+    "CustomTrainingCheck",
     "FinderWriter",
     "GradientClipper",
     "MarginStepper",

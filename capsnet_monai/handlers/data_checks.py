@@ -4,18 +4,24 @@ import logging
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from ignite.engine import Engine, Events
 from torch import Tensor, nn
 
 from capsnet_monai.data import CachedCases, require_classes
+from capsnet_monai.data.classes import NO_CASES
 from capsnet_monai.data.labelled import Case
 from capsnet_monai.errors import InputError, find_cause
-from capsnet_monai.models import BrainModel, ModelDescription, WholeBrainModel, build_network
+from capsnet_monai.models import BrainModel, CustomModel, ModelDescription, WholeBrainModel, build_network
+from capsnet_monai.planning import plan_in_words
+from capsnet_monai.readers.channels import is_coloured_picture
 from capsnet_monai.transforms.chest.measuring import require_lung_sides
 from capsnet_monai.utils import processes
 from capsnet_monai.utils.console import progress
 from capsnet_monai.utils.contrasts import T1, listed
+
+MOST_LOOKED_AT = 100
 
 logger = logging.getLogger(__name__)
 
@@ -78,6 +84,41 @@ class TrainingCheck(ABC):
     @abstractmethod
     def _structures_seen(self, labels: Tensor, source: str) -> set[str]:
         """Those that the network is shown in a preprocessed label. A label that must be wrong is refused."""
+
+
+class ColourNotice:
+    """Say that a task of radiographs reads colour pictures as grey, before any check can stop the run."""
+
+    def __init__(self, cases: Sequence[Case]) -> None:
+        self.cases = cases
+
+    def attach(self, engine: Engine) -> None:
+        """At once, since overlays count on the places of the handlers before this one."""
+        looked_at = self.cases[:: 1 + len(self.cases) // MOST_LOOKED_AT] if processes.is_first() else []
+        if image := next(filter(is_coloured_picture, (Path(case["image"]) for case in looked_at)), None):
+            logger.warning(
+                "%s is in colour, and this task reads colour as grey, crops borders and expects a chest. "
+                "For other pictures than radiographs, use capsnet-monai train custom",
+                image,
+            )
+
+
+class CustomTrainingCheck(TrainingCheck):
+    """It first prints the plan."""
+
+    model: CustomModel
+    never_seen = "in no training case on the planned grid; label more cases, or set a finer spacing in an overlay"
+
+    def _check(self) -> None:
+        if not len(self.training):
+            raise InputError(NO_CASES)
+        if processes.is_first():
+            logger.info("%s", plan_in_words(self.model))
+        super()._check()
+
+    def _structures_seen(self, labels: Tensor, source: str) -> set[str]:
+        counts = labels.flatten().bincount(minlength=len(self.model.channels))
+        return {name for name, count in zip(self.model.labels, counts[1:], strict=False) if count}
 
 
 class ChestTrainingCheck(TrainingCheck):

@@ -13,7 +13,7 @@ from capsnet_monai.errors import InputError, one_line
 from capsnet_monai.models.architectures import WORD, check_architecture
 from capsnet_monai.models.weights import tensor_shapes
 from capsnet_monai.utils.files import read_json, write_text
-from capsnet_monai.utils.weights_files import Weights, given_files, member_files
+from capsnet_monai.utils.weights_files import Weights, existing, given_files, member_files
 
 FORMAT_VERSION = 1
 # An optional key that belongs to one weights file, and so to no description; see calibration.py.
@@ -162,9 +162,12 @@ def find_description(weights: Path, alike: Sequence[Path] = ()) -> Path | None:
 
 
 def describe_weights(
-    weights: Weights, default: Description, alike: Sequence[Path] = (), structures: Sequence[str] = ()
+    weights: Weights,
+    default: Description | type[Description],
+    alike: Sequence[Path] = (),
+    structures: Sequence[str] = (),
 ) -> Description:
-    """The description stored beside the weights, or ``default`` for a lone file.
+    """The description stored beside the weights, or ``default`` for a lone file. If that is a class, there is none.
 
     An ensemble's members must have the same one, but for their quality limits. It gets those of the first member that
     has any, in the order of their checksums.
@@ -188,10 +191,15 @@ def describe_weights(
 
 
 def _describe_file(
-    weights: Path, default: Description, alike: Sequence[Path], structures: Sequence[str]
+    weights: Path, default: Description | type[Description], alike: Sequence[Path], structures: Sequence[str]
 ) -> Description:
     path = find_description(weights, alike)
-    model = default if path is None else default.read(path)
+    if path is not None:
+        model = default.read(path)
+    elif isinstance(default, ModelDescription):
+        model = default
+    else:
+        raise InputError(f"{existing(weights)}: there is no model.json beside it; put the one of its training there")
     if missing := [name for name in structures if name not in model.labels]:
         raise InputError(f"{weights}: these weights do not segment {' or '.join(missing)}")
     return model

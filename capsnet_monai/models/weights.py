@@ -10,11 +10,11 @@ from capsnet_monai.errors import InputError
 from capsnet_monai.utils.files import replacing
 
 
-def read_tensors(path: Path) -> Any:
+def read_tensors(path: Path, mapped: bool = False) -> Any:
     if not path.is_file():
         raise InputError(f"{path}: no such weights file")
     try:
-        return torch.load(path, map_location="cpu", weights_only=True)
+        return torch.load(path, map_location="cpu", weights_only=True, mmap=mapped)
     except Exception:  # torch raises many kinds for a damaged file, and its messages advise loading unsafely
         raise InputError(f"{path}: damaged, or not a PyTorch file that holds only tensors") from None
 

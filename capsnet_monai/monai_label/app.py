@@ -4,6 +4,7 @@ import logging
 import shlex
 import shutil
 import sys
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
@@ -15,6 +16,7 @@ from capsnet_monai.models import ModelDescription, build_network
 from capsnet_monai.models.calibration import Calibration, store_calibration
 from capsnet_monai.models.weights import load_weights, save_weights
 from capsnet_monai.monai_label.configs import FINDER, label_configs
+from capsnet_monai.monai_label.first_weights import plan_for_studies
 from capsnet_monai.runs.workflows import load_workflow
 from capsnet_monai.tasks import bundle_root, find_task, shipped_weights
 from capsnet_monai.utils.backups import copy_file, set_aside
@@ -25,37 +27,60 @@ logger = logging.getLogger(__name__)
 
 @dataclass
 class Choice:
-    """The ``weights`` that the bundle's copy in ``folder`` is to have, loaded into their ``network``."""
+    """The ``weights`` that the bundle's copy in ``folder`` is to have, loaded into their ``network``.
+
+    A model that has just been planned has none.
+    """
 
     folder: Path
-    weights: Path
+    weights: Path | None
     model: ModelDescription
     network: nn.Module
 
 
 def install_bundles(
-    app: Path, tasks: list[str], weights: Path | None = None, restore: bool = False, variant: str | None = None
+    app: Path,
+    tasks: list[str],
+    weights: Path | None = None,
+    restore: bool = False,
+    variant: str | None = None,
+    labels: Mapping[str, int] | None = None,
+    studies: Path | None = None,
+    overlays: Sequence[str] = (),
 ) -> None:
     """Copy each task's bundle to ``app/model/``, and log how to start its server. A new ``app`` is created.
 
     Weights that are there stay, unless ``weights``, ``restore`` or a ``variant`` of their task, such as
     ``"clavicles"``, replaces them. What is replaced is set aside.
+
+    Args:
+        labels: the structures of a task that plans its model. With other ones than the app has, or with ``restore`` or
+            ``overlays``, it is planned anew and gets random weights.
+        studies: the folder of the images, by default ``app/studies/TASK``.
     """
     sample = _find_sample_app()
     is_new = not app.exists() or (app.is_dir() and not any(app.iterdir()))
     if not is_new and not (app / "main.py").is_file():
         raise InputError(f"{app}: not a MONAI Label app, since it has no main.py; give an app or a new folder")
-    choices = {}
+    choices, folders = {}, {task: studies or app / "studies" / task for task in tasks}
     for task in tasks:
         chosen = next((path for path in shipped_weights(task)[1:] if path.parent.name == variant), weights)
-        choices[task] = _choose(task, app / "model" / bundle_root(task).name, chosen, restore)
+        _require_own_copy(task, copy := bundle_copy(app, task))
+        if find_task(task).is_planned and not chosen:
+            choices[task] = _keep_or_plan(task, copy, folders[task], labels, restore or bool(overlays), overlays)
+        else:
+            choices[task] = _choose(task, copy, chosen, restore)
     if is_new:
         _create_app(app, sample)
     for task, choice in choices.items():
         _install_weights(choice, bundle_root(task))
         _install_other_files(choice, bundle_root(task))
         logger.info("Start the server for %s, or restart it if it runs, with:", task)
-        logger.info("  %s", _start_line(app, task, sys.executable if sample else "python"))
+        logger.info("  %s", _start_line(app, task, folders[task], sys.executable if sample else "python"))
+
+
+def bundle_copy(app: Path, task: str) -> Path:
+    return app / "model" / bundle_root(task).name
 
 
 def _find_sample_app() -> Path | None:
@@ -75,18 +100,37 @@ def _create_app(app: Path, sample: Path | None) -> None:
     shutil.copytree(sample, app, ignore=shutil.ignore_patterns("__pycache__"), dirs_exist_ok=True)
 
 
+def _require_own_copy(task: str, folder: Path) -> None:
+    if any((folder / part).resolve() == (bundle_root(task) / part).resolve() for part in ("configs", "models")):
+        raise InputError(f"{folder}: it links to the installed bundle, which training would change; remove the link")
+
+
+def _keep_or_plan(
+    task: str, folder: Path, studies: Path, labels: Mapping[str, int] | None, anew: bool, overlays: Sequence[str]
+) -> Choice:
+    present = folder / "models/model.pt"
+    if present.exists() and not (anew and labels):
+        if not anew and (kept := _choose(task, folder, None, False)) and labels in (None, kept.model.labels):
+            return kept
+        labels = labels or _description(task, present).labels
+    if not labels:
+        raise InputError(
+            f"the task {task} has no weights of its own; name your structures with --labels, or give --weights"
+        )
+    return Choice(folder, None, *plan_for_studies(task, studies, labels, overlays))
+
+
 def _choose(task: str, folder: Path, weights: Path | None, restore: bool) -> Choice:
     """It writes nothing, so that weights which do not fit leave the app as it was."""
     root, present = bundle_root(task), folder / "models/model.pt"
-    if any((folder / part).resolve() == (root / part).resolve() for part in ("configs", "models")):
-        raise InputError(f"{folder}: it links to the installed bundle, which training would change; remove the link")
     chosen = weights or (present if present.exists() and not restore else root / "models/model.pt")
     try:
         model = _description(task, chosen)
         network = build_network(model)
         load_weights(network, chosen)
     except InputError as error:
-        remedy = ". --restore puts the shipped weights there" if chosen == present else ""
+        restored = "with --labels plans a new model" if find_task(task).is_planned else "puts the shipped weights there"
+        remedy = f". --restore {restored}" if chosen == present else ""
         raise InputError(f"{error}{remedy}") from None
     return Choice(folder, chosen, model, network)
 
@@ -104,18 +148,18 @@ def _description(task: str, weights: Path) -> ModelDescription:
 
 def _install_weights(choice: Choice, root: Path) -> None:
     weights, description = choice.folder / "models/model.pt", choice.folder / "models/model.json"
-    slopes = Calibration(choice.weights).slopes
+    slopes = Calibration(choice.weights).slopes if choice.weights else {}
     if choice.weights == weights:
         logger.info("Kept the weights in %s", weights)
     else:
         if weights.exists():
             kept = set_aside(weights, description)
             logger.info("The former weights are kept as %s", kept)
-        if choice.weights.is_relative_to(root):
+        if choice.weights and choice.weights.is_relative_to(root):
             copy_file(choice.weights, weights)
         else:  # Label cannot train from tensors that were saved on another device
             save_weights(choice.network, weights)
-        logger.info("Installed %s as %s", choice.weights, weights)
+        logger.info("Installed %s as %s", choice.weights or "random weights, which a first training replaces,", weights)
     _number_from_one(choice.model)
     choice.model.write(description)
     if slopes:
@@ -156,9 +200,9 @@ def _renew(path: Path, content: bytes) -> None:
         partial.write_bytes(content)
 
 
-def _start_line(app: Path, task: str, python: str) -> str:
+def _start_line(app: Path, task: str, studies: Path, python: str) -> str:
     """By default Label listens on every interface, and downloads a list of models and SAM's weights."""
-    places = ["--app", str(app), "--studies", str(app / "studies" / task)]
+    places = ["--app", str(app), "--studies", str(studies)]
     address = ["--host", "127.0.0.1", "--port", str(find_task(task).port)]
     settings = ["--conf", "models", bundle_root(task).name, "--conf", "zoo_source", "ngc", "--conf", "sam2", "false"]
     return shlex.join([python, "-m", "monailabel.main", "start_server", *places, *address, *settings])

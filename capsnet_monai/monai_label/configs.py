@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from capsnet_monai.models import ModelDescription
+from capsnet_monai.models import CustomModel, ModelDescription
 from capsnet_monai.utils.files import read_json
 
 # Label offers every models/*.pt as the network's weights, and would load the finder's without an error.
@@ -56,6 +56,10 @@ def _described(metadata: dict[str, Any], model: ModelDescription) -> dict[str, A
     formats["post_processed_outputs"]["pred"].update(channel_def=values, value_range=[0, max(names)])
     # Label takes the mask's values from where the specification has the network's channels.
     formats["outputs"]["pred"].update(num_channels=model.out_channels, channel_def=values)
+    if isinstance(model, CustomModel):
+        channels = {str(number): name for number, name in enumerate(model.channel_names)}
+        formats["inputs"]["image"].update(num_channels=len(channels), channel_def=channels)
+        formats["post_processed_outputs"]["pred"]["spatial_shape"] = ["*"] * len(model.patch_size)
     if model.input_shape:
         formats["inputs"]["image"]["spatial_shape"] = formats["outputs"]["pred"]["spatial_shape"] = model.input_shape
     return metadata

@@ -14,6 +14,8 @@ from monai.data import MetaTensor
 from nibabel.affines import apply_affine, voxel_sizes
 
 from capsnet_monai.geometry.grids import voxel_mm3
+from capsnet_monai.models.custom import NEVER, CustomModel
+from capsnet_monai.readers.channels import read_channels, read_label_volume, stacked
 from capsnet_monai.readers.chest_labels import read_chest_labels
 from capsnet_monai.readers.formats import NIFTI_ENDINGS, PICTURE_ENDINGS, has_ending
 from capsnet_monai.readers.pictures import read_picture
@@ -21,6 +23,7 @@ from capsnet_monai.readers.tensors import as_meta_tensor, read_volume
 from capsnet_monai.transforms.brain.loading import LoadVolumed
 from capsnet_monai.transforms.chest.loading import LoadRadiographd
 from capsnet_monai.transforms.chest.measuring import TURNS, MeasureAreasd
+from capsnet_monai.transforms.custom.measuring import sizes
 from capsnet_monai.transforms.whole_brain.measuring import columns_with_sums
 
 Result = Mapping[str, Any]
@@ -100,3 +103,24 @@ class AreaEditing(Editing):
         )
         result: Result = MeasureAreasd(self.model)({"pred": mask, "image": image})["result"]
         return result
+
+
+class CustomEditing(Editing):
+    """For pictures and volumes. Only the scan's first file is read, since the report shows no other."""
+
+    def __init__(self, model: CustomModel) -> None:
+        super().__init__(model)
+        self.loader = self._load
+
+    def _load(self, found: Mapping[str, Any]) -> dict[str, MetaTensor]:
+        path, files = Path(found["image"]), [Path(file) for file in found.get("files", ())]
+        channels = read_channels(path, self.model.spatial_dims, files)[: 1 if self.model.colour == NEVER else 3]
+        return {"image": stacked(channels, [path] * len(channels))}
+
+    def read_mask(self, path: Path, known_values: Collection[int]) -> MetaTensor:
+        if self.model.spatial_dims == 2:
+            return AreaEditing(self.model).read_mask(path, known_values)
+        return read_label_volume(path)
+
+    def measure(self, earlier: Result, original: np.ndarray | None, mask: MetaTensor) -> Result:
+        return sizes(mask, self.model)

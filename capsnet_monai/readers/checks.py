@@ -41,9 +41,9 @@ def reading(source: Path | str) -> Iterator[None]:
         raise InputError(f"{source}: cannot be read; it may be truncated or damaged ({one_line(error)})") from None
 
 
-def check_volume_shape(sizes: Sequence[int]) -> None:
+def check_volume_shape(sizes: Sequence[int], has_channels: bool = False) -> None:
     shape = tuple(map(int, sizes))
-    if len(shape) < 3 or min(shape[:3]) < 2 or math.prod(shape[3:]) != 1:
+    if len(shape) < 3 or min(shape[:3]) < 2 or sum(side != 1 for side in shape[3:]) > has_channels:
         raise Refusal(f"expected one 3D volume, got the shape {shape}")
     if math.prod(shape) > MAX_VOXELS:
         raise Refusal(f"the header claims the shape {shape}, above the limit of 1024³ voxels")

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ LUMA = np.array([0.299, 0.587, 0.114])
 
 @dataclass
 class Volume:
-    """``affine`` maps the indices of ``voxels`` to RAS in mm.
+    """``affine`` maps the indices of ``voxels`` to RAS in mm. A fourth axis of channels has to be asked for.
 
     ``space_code``, ``unit`` and a NIfTI's ``forms`` are for the mask's header. ``has_segments`` marks a file from
     3D Slicer, whose values may depend on its segments' names.
@@ -32,7 +32,9 @@ class Volume:
 
 @dataclass
 class Radiograph:
-    """``rows`` are as a viewer shows them. ``pixel_mm`` is 0 if it is not known.
+    """``rows`` are as a viewer shows them, with a last axis of colours if those were asked for and the file has any.
+
+    ``pixel_mm`` is 0 if it is not known.
 
     A NIfTI's ``plane`` has three columns in RAS: a pixel's steps to the right and down, and the first pixel's place.
     If its affine says nothing, ``no_plane`` says why. ``is_turned`` if the file stores the pixels in another order.
@@ -45,6 +47,17 @@ class Radiograph:
     plane: np.ndarray | None = None
     no_plane: str = ""
     is_turned: bool = False
+
+
+def split_volume(volume: Volume) -> list[Volume]:
+    """One for each channel."""
+    channels = np.moveaxis(volume.voxels, 3, 0) if volume.voxels.ndim == 4 else [volume.voxels]
+    return [replace(volume, voxels=voxels) for voxels in channels]
+
+
+def split_picture(picture: Radiograph) -> list[Radiograph]:
+    """One for each colour."""
+    return [replace(picture, rows=rows) for rows in np.moveaxis(np.atleast_3d(picture.rows), 2, 0)]
 
 
 def square_side(sides: Sequence[float]) -> float:

@@ -2,7 +2,7 @@
 
 import mimetypes
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -72,6 +72,8 @@ RADIOGRAPHS = Formats(
     "_seg.png",
     _png_software,
 )
+PICTURES = replace(RADIOGRAPHS, name="PNG, JPEG, TIFF, BMP, DICOM or 2D NIfTI")
+IMAGES = replace(VOLUMES, name="picture or volume", extensions=VOLUMES.extensions + PICTURE_ENDINGS)
 SEGMENTATIONS = Formats("DICOM", DICOM_ENDINGS, "_seg.dcm", _dicom_description)
 BIDS_MASKS = Formats("NIfTI", NIFTI_ENDINGS, "_dseg.nii.gz", _nifti_description)
 MASK_ENDINGS = (VOLUMES.mask_ending, RADIOGRAPHS.mask_ending, SEGMENTATIONS.mask_ending, BIDS_MASKS.mask_ending)

@@ -10,9 +10,9 @@ from nibabel.spatialimages import SpatialImage
 from PIL import Image
 
 from capsnet_monai.readers.checks import Refusal, check_affine, check_picture_size, check_volume_shape, reading
-from capsnet_monai.readers.content import LPS_TO_RAS, Radiograph, Volume, to_grey
+from capsnet_monai.readers.content import LPS_TO_RAS, Radiograph, Volume, split_volume, to_grey
 from capsnet_monai.readers.nifti import as_volume
-from capsnet_monai.readers.pictures import grey_rows
+from capsnet_monai.readers.pictures import colour_rows, grey_rows
 
 NAME = "the image"
 
@@ -55,6 +55,25 @@ def radiograph_in_memory(image: Any, pixel_mm: float | None = None) -> Radiograp
             raise Refusal(f"expected (rows, columns) or (rows, columns, colours), got the shape {given_shape}")
         check_picture_size(*rows.shape[::-1])
         return Radiograph(rows, pixel_mm or 0)
+
+
+def volumes_in_memory(image: Any, affine: Any = None) -> list[Volume]:
+    """One for each channel. Those are the last axis of a nibabel image, and otherwise the first."""
+    if isinstance(image, SpatialImage) and affine is None:
+        with reading(NAME):
+            return split_volume(as_volume(image, of_head=False))
+    return [volume_in_memory(channel, affine) for channel in (image if np.ndim(image) == 4 else [image])]
+
+
+def planes_in_memory(image: Any, pixel_mm: float | None = None) -> list[Radiograph]:
+    """One for each channel. Those are the last axis of an array, and the first of a ``MetaTensor``."""
+    planes = colour_rows(image) if isinstance(image, Image.Image) else image
+    if np.ndim(planes) != 3:
+        return [radiograph_in_memory(planes, pixel_mm)]
+    planes = (
+        planes if isinstance(planes, MetaTensor) else np.moveaxis(convert_to_numpy(planes, wrap_sequence=True), 2, 0)
+    )
+    return [radiograph_in_memory(plane, pixel_mm) for plane in planes]
 
 
 def volume_mask(mask: MetaTensor, image: Any) -> tuple[np.ndarray, np.ndarray | None]:

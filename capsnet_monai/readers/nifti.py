@@ -37,15 +37,26 @@ def pair_files(path: Path) -> dict[str, Path]:
     return found
 
 
-def read_nifti_volume(path: Path) -> Volume:
+def nifti_shape(path: Path) -> tuple[int, ...]:
+    """From the header alone."""
+    with _opened(path) as (image, _):
+        return tuple(map(int, image.shape))
+
+
+def read_nifti_volume(path: Path, of_head: bool = True) -> Volume:
     """Also reads Analyze and MGZ."""
     with _opened(path) as (image, data_file):
-        return as_volume(image, data_file)
+        return as_volume(image, data_file, of_head)
 
 
-def as_volume(image: Any, data_file: Path | None = None) -> Volume:
-    """Of any nibabel image. ``data_file`` is checked to be long enough for the voxels."""
-    check_volume_shape(image.shape)
+def as_volume(image: Any, data_file: Path | None = None, of_head: bool = True) -> Volume:
+    """Of any nibabel image.
+
+    Args:
+        data_file: is checked to be long enough for the voxels.
+        of_head: if not, the header's unit is believed at any size, and the ``voxels`` end in an axis of channels.
+    """
+    check_volume_shape(image.shape, has_channels=not of_head)
     if image.get_data_dtype().kind not in "uif":
         raise Refusal(f"expected one real number a voxel, got the type {image.get_data_dtype()}")
     if image.affine is None:
@@ -53,12 +64,13 @@ def as_volume(image: Any, data_file: Path | None = None) -> Volume:
     check_affine(image.affine)
     if data_file:
         _check_length(image, data_file)
-    volume = Volume(image.get_fdata("unchanged", np.float32).reshape(image.shape[:3]), np.array(image.affine))
+    shape = image.shape[:3] if of_head else (*image.shape[:3], -1)
+    volume = Volume(image.get_fdata("unchanged", np.float32).reshape(shape), np.array(image.affine))
     if isinstance(image, nibabel.Nifti1Pair):
         volume.space_code = int(image.header["sform_code"] or image.header["qform_code"])
         volume.forms = {name: image.header[name].tolist() for name in FORM_FIELDS}
         volume.warnings += _form_doubts(image)
-        _convert_to_mm(volume, _unit(image))
+        _convert_to_mm(volume, _unit(image), of_head)
     elif isinstance(image, nibabel.AnalyzeImage):
         order = "".join(nibabel.aff2axcodes(image.affine))
         volume.space_code = 0
@@ -69,7 +81,7 @@ def as_volume(image: Any, data_file: Path | None = None) -> Volume:
     return volume
 
 
-def read_nifti_radiograph(path: Path) -> Radiograph:
+def read_nifti_radiograph(path: Path, in_colour: bool = False) -> Radiograph:
     with _opened(path) as (image, data_file):
         axes = [axis for axis, size in enumerate(image.shape) if size != 1]
         if len(axes) != 2 or axes[1] > 2:
@@ -80,7 +92,8 @@ def read_nifti_radiograph(path: Path) -> Radiograph:
         _check_length(image, data_file)
         pixels = np.squeeze(image.dataobj)
     if colours := pixels.dtype.names:
-        pixels = to_grey(np.dstack([pixels[colour] for colour in colours]))
+        pixels = np.dstack([pixels[colour] for colour in colours])
+        pixels = pixels[..., :3] if in_colour else to_grey(pixels)
     steps = np.nan_to_num(image.affine[:3, axes])
     sides = np.linalg.norm(steps, axis=0)
     # Converters write 1 where they know no size.
@@ -101,7 +114,7 @@ def read_nifti_radiograph(path: Path) -> Radiograph:
     for axis in flips:
         origin, steps[:, axis] = origin + (pixels.shape[axis] - 1) * steps[:, axis], -steps[:, axis]
     return Radiograph(
-        np.flip(pixels, tuple(flips)).transpose(order[::-1]),
+        np.flip(pixels, tuple(flips)).swapaxes(0, order[1]),
         pixel_mm,
         [] if across in "LR" else ["the affine says that this is a lateral view, not a frontal one"],
         plane=np.column_stack([steps[:, order], origin]) * MM_PER_UNIT[_unit(image)] if has_plane else None,
@@ -151,10 +164,10 @@ def _unit(image: Any) -> str:
     return {1: "meter", 3: "micron"}.get(code, "mm")
 
 
-def _convert_to_mm(volume: Volume, unit: str) -> None:
-    longest = max(nibabel.affines.voxel_sizes(volume.affine) * volume.voxels.shape)
+def _convert_to_mm(volume: Volume, unit: str, of_head: bool) -> None:
+    longest = max(nibabel.affines.voxel_sizes(volume.affine) * volume.voxels.shape[:3])
     as_written, converted = (HEAD_MM[0] < longest * scale < HEAD_MM[1] for scale in (1, MM_PER_UNIT[unit]))
-    if as_written and not converted:
+    if of_head and as_written and not converted:
         volume.warnings.append(f"the header's unit, {unit}, does not fit a head, so mm were assumed")
     else:
         volume.affine[:3] *= MM_PER_UNIT[unit]

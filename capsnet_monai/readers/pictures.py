@@ -26,19 +26,27 @@ def read_picture(path: Path, formats: tuple[str, ...]) -> Image.Image:
         return ImageOps.exif_transpose(picture)
 
 
-def read_picture_radiograph(path: Path) -> Radiograph:
+def read_picture_radiograph(path: Path, in_colour: bool = False) -> Radiograph:
     """A picture's dots per inch describe a print, and are not used."""
     with _opened(path, PICTURE_FORMATS) as picture:
         tags = getattr(picture, "tag_v2", {})
         # pillow inverts only up to 8 bits by itself.
         bones_dark = tags.get(TiffImagePlugin.PHOTOMETRIC_INTERPRETATION) == WHITE_IS_ZERO and picture.mode[0] in "IF"
-        decoded = _decode_with_itk(picture, path) if _beyond_pillow(picture) else picture
-        rows = grey_rows(ImageOps.exif_transpose(decoded))
+        if _beyond_pillow(picture):
+            pixels = _decode_with_itk(picture, path)
+            rows = pixels[..., :3] if in_colour and pixels.shape[2] > 2 else to_grey(pixels)
+        else:
+            rows = (colour_rows if in_colour else grey_rows)(ImageOps.exif_transpose(picture))
     return Radiograph(inverted(rows) if bones_dark else rows)
 
 
 def grey_rows(picture: Image.Image) -> np.ndarray:
     return np.asarray(picture if picture.mode[0] in "IF" else picture.convert("F"))
+
+
+def colour_rows(picture: Image.Image) -> np.ndarray:
+    """(rows, columns, 3), or (rows, columns) of a picture that is stored in greys."""
+    return grey_rows(picture) if Image.getmodebase(picture.mode) == "L" else np.asarray(picture.convert("RGB"))
 
 
 @contextmanager
@@ -76,11 +84,11 @@ def _beyond_pillow(picture: Any) -> bool:
     return swapped or (picture.mode.startswith("RGB") and picture.tag_v2[TiffImagePlugin.BITSPERSAMPLE][0] > 8)
 
 
-def _decode_with_itk(picture: Any, path: Path) -> Image.Image:
+def _decode_with_itk(picture: Any, path: Path) -> np.ndarray:
+    """(rows, columns, channels), turned as its EXIF tag says."""
     picture_exif = picture.getexif()  # of a PNG, this also decodes it, and so notices damage
-    grey = Image.fromarray(
-        to_grey(np.atleast_3d(read_itk_pixels(read_itk_header(path, f"{picture.format}ImageIO"), 2)))
-    )
-    if picture.format == "PNG":  # ITK turns a TIFF by itself
-        grey.getexif()[ExifTags.Base.Orientation] = picture_exif.get(ExifTags.Base.Orientation, 1)
-    return grey
+    pixels = np.atleast_3d(read_itk_pixels(read_itk_header(path, f"{picture.format}ImageIO"), 2))
+    planes = [Image.fromarray(plane) for plane in np.moveaxis(pixels, 2, 0)]
+    for plane in planes if picture.format == "PNG" else ():  # ITK turns a TIFF by itself
+        plane.getexif()[ExifTags.Base.Orientation] = picture_exif.get(ExifTags.Base.Orientation, 1)
+    return np.dstack([np.asarray(ImageOps.exif_transpose(plane)) for plane in planes])

@@ -43,10 +43,18 @@ class Closeup:
 
 
 class Slicer:
-    """Cuts a scan and its mask, each on any grid."""
+    """Cuts a scan and its mask, each on any grid.
 
-    def __init__(self, image: MetaTensor, mask: MetaTensor) -> None:
+    Args:
+        scale: the length that is drawn as 1 mm of a head would be.
+        window: the values of black and white, in the place of those that each picture's own greys give.
+    """
+
+    def __init__(
+        self, image: MetaTensor, mask: MetaTensor, scale: float = 1, window: Sequence[float] | None = None
+    ) -> None:
         frame = np.asarray(image.meta.get("brain_frame", mask.meta.get("brain_frame", np.eye(4))))
+        frame, self.window = frame * [scale, scale, scale, 1], window
         self.image, self.mask = (volume.numpy()[0] for volume in (image, mask))
         self.image_to_mm, self.mask_to_mm = (np.linalg.solve(frame, volume.affine.numpy()) for volume in (image, mask))
         steps = np.maximum(1, np.round(SAMPLE_MM / voxel_sizes(self.mask_to_mm))).astype(int)
@@ -99,7 +107,7 @@ class Slicer:
         inside = [grey[labels > 0] if grey.shape == labels.shape else grey[:0, 0] for _, grey, labels, _ in cuts]
         greys = np.concatenate([grey.ravel() for _, grey, _, _ in cuts])
         brightest = np.concatenate(inside) if not closeup.outline and any(map(len, inside)) else greys
-        window = np.array([np.percentile(greys, 0.5), np.percentile(brightest, 99.5)])
+        window = np.array(self.window or [np.percentile(greys, 0.5), np.percentile(brightest, 99.5)])
         look = HEIGHT, OUTLINED_OPACITY if closeup.outline else TINTED_OPACITY, closeup.outline
         panels: list[Panel] = [
             draw_panel(windowed(grey, window), labels, view, VIEWS[view][1], *look, marks)

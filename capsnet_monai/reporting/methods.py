@@ -58,6 +58,9 @@ def methods_text(methods: Sequence[Method], rows: Sequence[Row]) -> str:
 
     def network(setup: Mapping[str, Any]) -> str:
         name = setup["model"]["architecture"]["name"] if setup["model"] else ""
+        layers = setup["model"]["architecture"]["arguments"].get("layers") if name == "CapsUNet" else None
+        if isinstance(layers, list) and not any(row[4] for row in layers):  # no row routes
+            name = "U-Net"
         words, *keys = NETWORKS.get(name, (f"a {name}" if name else "a neural network",))
         return f"{words} {cite(*keys)}" if keys else words
 

@@ -43,7 +43,8 @@ def draw_panel(
     """Tint each structure, and ``outline`` it.
 
     Args:
-        grey, labels: uint8, as (rows, columns). They cover the same field, and may differ in resolution.
+        grey, labels: uint8, as (rows, columns). They cover the same field, and may differ in resolution. The first
+            may have a last axis of colours.
         marked: those of the labels' pixels to outline in white.
     """
     present = np.flatnonzero(np.bincount(labels.ravel())[1:]) + 1

@@ -90,9 +90,12 @@ class VolumeView(View):
     overview: Closeup
     closeups: list[Closeup]
 
+    def slicer(self, case: Mapping[str, Any]) -> Slicer:
+        return Slicer(case["image"], case["pred"])
+
     def sliced(self, case: Mapping[str, Any]) -> list[Picture]:
         """Each subclass names this as its ``pictures``, since it has a ``draw`` of its own."""
-        slicer = Slicer(case["image"], case["pred"])
+        slicer = self.slicer(case)
         changes = slicer.draw_changes(case["changed"], self.overview.labels) if "changed" in case else []
         closeups = [picture for closeup in self.closeups for picture in slicer.draw(closeup)]
         return [*changes, *(slicer.draw(self.overview) or slicer.draw_scan(self.overview)), *closeups]
@@ -112,7 +115,9 @@ class BrainView(VolumeView):
         )
         is_hippocampus = {name: "hippocamp" in name.lower() for name in self.labels}
         self.closeups = [
-            Closeup(_title(name), [self.labels[name]], ALONG_HIPPOCAMPUS if is_hippocampus[name] else ALL_ROUND, values)
+            Closeup(
+                as_title(name), [self.labels[name]], ALONG_HIPPOCAMPUS if is_hippocampus[name] else ALL_ROUND, values
+            )
             for name in sorted(self.labels, key=lambda name: not is_hippocampus[name])[:MOST_CLOSEUPS]
         ]
 
@@ -151,7 +156,7 @@ class WholeBrainView(VolumeView):
         lower = model.values_of("brain_stem", "cerebellar_cortex", "cerebellar_white_matter")
         self.closeups = [
             *(
-                Closeup(_title(name), [self.labels[name]], ALONG_HIPPOCAMPUS, beside)
+                Closeup(as_title(name), [self.labels[name]], ALONG_HIPPOCAMPUS, beside)
                 for name in ("left_hippocampus", "right_hippocampus")
                 if name in self.labels
             ),
@@ -236,5 +241,5 @@ def _radiograph_and_mask(case: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarra
     return windowed(pixels, np.percentile(pixels[::2, ::2], [1, 99])), mask.astype(np.uint8)
 
 
-def _title(name: str) -> str:
+def as_title(name: str) -> str:
     return name[0].upper() + in_words(name[1:])

@@ -37,7 +37,7 @@ def inspect_case(
     if not hasattr(inferer, "passes"):
         raise InputError(f"only the bundles' own inferers say where the network looked, got {type(inferer).__name__}")
     case = preprocessing({"image": source}, end=1)
-    loaded = case["image"].clone()
+    loaded = with_voxels(case["image"], case["image"].as_tensor()[:1].clone())  # of several channels, the first
     prepared = preprocessing(case, start=1)["image"]
     passes = inferer.passes(prepared.to(next(network.parameters()).device), network)
     states = [[LayerState.of(call) for call in one.record()] for one in passes]

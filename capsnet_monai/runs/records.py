@@ -49,6 +49,7 @@ class Records:
         bids: whether the folder is a BIDS derivative.
         settings: the ids to note with each mask, beside the arguments of the pipeline's steps.
         part: of which the run's cases are the ``cases``.
+        model: the description, for a task whose model decides between pictures and volumes.
     """
 
     def __init__(
@@ -60,10 +61,11 @@ class Records:
         bids: bool = False,
         settings: Mapping[str, Any] | None = None,
         part: Part | None = None,
+        model: Any = None,
     ) -> None:
         self.output_dir = as_path(output_dir).absolute()
         self.folder, self.results = self.output_dir / MEMORY, OutputFolder(self.output_dir)
-        self.mask_ending = (BIDS_MASKS if bids else find_task(task).formats).mask_ending
+        self.mask_ending = (BIDS_MASKS if bids else find_task(task).for_model(model).formats).mask_ending
         self.task, self.fingerprint, self.keep_finished = task, fingerprint, keep_finished
         self.bids, self.settings, self.part = bool(bids), settings or {}, part
         self.setup = ""

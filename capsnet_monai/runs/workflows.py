@@ -15,6 +15,7 @@ from monai.bundle.utils import merge_kv
 
 from capsnet_monai.errors import InputError, find_cause, one_line
 from capsnet_monai.models import find_description
+from capsnet_monai.models.description import CALIBRATION
 from capsnet_monai.models.starting import starting_weights
 from capsnet_monai.runs.setting_types import Misfit, misfits
 from capsnet_monai.tasks import bundle_root, find_task, shipped_weights
@@ -44,7 +45,7 @@ def load_workflow(
     with quietly(), _without_logging_notice():
         workflow = ConfigWorkflow(files, workflow_type="train" if action == "train" else "infer")
     given = {key: value for key, value in settings.items() if value is not None}
-    start_from = given.get("weights") if action == "train" else None
+    start_from = given.get("weights") if action == "train" and not find_task(task).is_planned else None
     weights = starting_weights(start_from, given.get("output_dir", ""), shipped_weights(task)[0])
     if weights and (description := find_description(weights)):
         start = find_task(task).model.load().read(description)
@@ -137,6 +138,8 @@ def _apply_overlay(parser: ConfigParser, path: Path) -> list[Misfit]:
     overlay = read_json(path)
     if not isinstance(overlay, dict):
         raise InputError(f"{path}: an overlay is a JSON object of ids and their values")
+    if "format_version" in overlay:  # an edited copy of a model.json
+        overlay = {key: value for key, value in overlay.items() if key not in ("format_version", "task", CALIBRATION)}
     # A new id is fine if the overlay uses it.
     used = re.findall(r"[@%](\w+)", json.dumps(overlay))
     suspects: list[Misfit] = []

@@ -30,6 +30,13 @@ from capsnet_monai.transforms.contrasts.finding import FindAnyBraind
 from capsnet_monai.transforms.contrasts.heads import FrameTissuesd, RandContrastViewd
 from capsnet_monai.transforms.contrasts.inspection import InspectAnyHeadd
 from capsnet_monai.transforms.contrasts.painting import RandOtherContrastd, ShowLikeT1d
+from capsnet_monai.transforms.custom.classes import BestClassd, CandidatesToMaskd, LabelsToClassesd
+from capsnet_monai.transforms.custom.grid import ToPlannedGridd
+from capsnet_monai.transforms.custom.intensities import ScaleChannelsd
+from capsnet_monai.transforms.custom.loading import LoadChannelsd, LoadLabelMapd
+from capsnet_monai.transforms.custom.measuring import MeasureSizesd
+from capsnet_monai.transforms.custom.probabilities import CandidateProbabilitiesd
+from capsnet_monai.transforms.custom.scoring import ScoreMaskd
 from capsnet_monai.transforms.dicom_seg import SaveDicomSegd
 from capsnet_monai.transforms.labels import LabelsToChannelsd, MapLabelsd, ScoresToLabelsd
 from capsnet_monai.transforms.probabilities import StructureProbabilitiesd
@@ -50,6 +57,9 @@ from capsnet_monai.transforms.whole_brain.samples import RandCellsd
 __all__ = [
     "AlignBraind",
     "AlignToAtlasd",
+    "BestClassd",
+    "CandidateProbabilitiesd",
+    "CandidatesToMaskd",
     "CheckAreasd",
     "CheckVolumesd",
     "CorrectBiasd",
@@ -69,13 +79,17 @@ __all__ = [
     "KeepLargestPiecesd",
     "KeepSingleComponentsd",
     "LabelsToChannelsd",
+    "LabelsToClassesd",
+    "LoadChannelsd",
     "LoadChestLabelsd",
+    "LoadLabelMapd",
     "LoadRadiographd",
     "LoadVolumed",
     "MapAnatomyd",
     "MapLabelsd",
     "MeasureAreasd",
     "MeasureProbabilitiesd",
+    "MeasureSizesd",
     "MeasureVolumesd",
     "NormalizeCropd",
     "NormalizeRadiographd",
@@ -101,11 +115,14 @@ __all__ = [
     "SaveNiftiMaskd",
     "SavePngMaskd",
     "SaveProbabilitiesd",
+    "ScaleChannelsd",
     "ScoreAreasd",
+    "ScoreMaskd",
     "ScoreVolumesd",
     "ScoresToLabelsd",
     "ShowLikeT1d",
     "StripSkulld",
     "StructureProbabilitiesd",
+    "ToPlannedGridd",
     "WinnerProbabilityd",
 ]

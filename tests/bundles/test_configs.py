@@ -8,9 +8,8 @@ from capsnet_monai import __version__
 from capsnet_monai.runs.workflows import bundle_root, load_workflow
 from capsnet_monai.tasks import TASKS
 
-pytestmark = pytest.mark.parametrize("task", list(TASKS))
 
-
+@pytest.mark.parametrize("task", [name for name, task in TASKS.items() if not task.is_planned])
 def test_both_configs_and_the_metadata_describe_the_shipped_model(task):
     shipped = TASKS[task].model.load().read(bundle_root(task) / "models/model.json")
     train, inference = (load_workflow(task, action, {}).parser.get_parsed_content for action in ("train", "inference"))
@@ -34,6 +33,7 @@ def test_both_configs_and_the_metadata_describe_the_shipped_model(task):
     assert metadata["version"] == metadata["required_packages_version"]["capsnet_monai"] == __version__
 
 
+@pytest.mark.parametrize("task", TASKS)
 @pytest.mark.parametrize("action", ["inference", "evaluate", "train"])
 def test_monai_finds_every_property_that_it_requires(task, action):
     workflow = load_workflow(task, action, {})

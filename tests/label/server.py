@@ -20,6 +20,7 @@ ROOT = Path(__file__).parents[2]
 MANUAL = (ROOT / "docs/monai_label.md").read_text("utf-8")
 COMMANDS = dict(re.findall(r"^## (.+)\n(?s:(?:(?!^## ).)*?```sh\n(.*?)```)", MANUAL, re.MULTILINE))
 ACTIVATE = "source .venv-label/bin/activate\n"
+WITH_WEIGHTS = [name for name, task in TASKS.items() if not task.is_planned]
 PATIENCE_S = 900
 
 
@@ -60,7 +61,7 @@ class Server:
             "GLOO_SOCKET_IFNAME": "lo",
         }
         printed = self.shell(COMMANDS["Install"].removeprefix("make label-env\n"))
-        self.start_lines = dict(zip(TASKS, re.findall(".* start_server .*", printed), strict=True))
+        self.start_lines = dict(zip(WITH_WEIGHTS, re.findall(".* start_server .*", printed), strict=True))
 
     @property
     def weights(self):
@@ -122,10 +123,10 @@ class Server:
     def save_label(self, name, label):
         self.ask("PUT", f"datastore/label?image={name}", "-F", f"label=@{label}")
 
-    def train(self, in_background=False, **params):
-        """One epoch. Returns what the server wrote meanwhile."""
+    def train(self, in_background=False, epochs=1, **params):
+        """Returns what the server wrote meanwhile."""
         written = len(self.log.read_bytes())
-        body = "-H", "Content-Type: application/json", "-d", json.dumps({**params, "max_epochs": 1})
+        body = "-H", "Content-Type: application/json", "-d", json.dumps({**params, "max_epochs": epochs})
         self.ask("POST", f"train/{TASKS[self.task].bundle}?run_sync={not in_background}", *body)
         if in_background:
             assert self.finished_training()["status"] == "DONE", self.last_words()

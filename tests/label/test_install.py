@@ -4,13 +4,15 @@ import json
 import shlex
 import shutil
 
+import numpy as np
 import pytest
 from monai.bundle import ConfigParser
 
 from capsnet_monai.models import build_network
 from capsnet_monai.models.weights import save_weights
 from capsnet_monai.tasks import TASKS, bundle_root
-from tests.label.server import largest_change, shipped_weights
+from tests.label.server import WITH_WEIGHTS, largest_change, shipped_weights
+from tests.own_data import ball, plan_of, write
 from tests.phantoms import command, tiny_model, touch
 from tests.radiographs import chest_model
 
@@ -48,7 +50,7 @@ def write_model(model, folder):
 def test_all_bundles_are_copied_and_each_gets_a_private_server(app, capsys):
     assert command("label-app", app) == 0
     lines = [line for line in capsys.readouterr().out.splitlines() if "start_server" in line]
-    for task, line in zip(TASKS, lines, strict=True):
+    for task, line in zip(WITH_WEIGHTS, lines, strict=True):
         name = TASKS[task].bundle
         assert (bundle(app, task) / "models/model.pt").read_bytes() == shipped_weights(task).read_bytes()
         assert (bundle(app, task) / "docs/data_license.txt").is_file()
@@ -151,3 +153,27 @@ def test_a_link_to_the_installed_bundle_is_refused(app, tmp_path, capsys, monkey
     assert command("label-app", app, "--task", "chest") == 1
     assert "links to the installed bundle" in capsys.readouterr().err
     assert contents(installed) == before
+
+
+def test_a_planned_model_stays_until_its_structures_change_or_it_is_planned_again(app, tmp_path, capsys):
+    custom, studies = ("label-app", app, "--task", "custom"), app / "studies/custom"
+    assert command(*custom, "--labels", "disc") == 1
+    assert "no images to plan from" in capsys.readouterr().err
+    large = ball((600, 800), (300, 400), 200).astype(np.uint8)
+    write(200 * large, studies / "$first.png")
+    assert command(*custom) == 1
+    assert "name your structures with --labels" in capsys.readouterr().err
+
+    assert command(*custom, "--labels", "disc") == 0
+    blind, before = plan_of(bundle(app, "custom") / "models"), contents(bundle(app, "custom"))
+    assert parsed(app, "custom", "train.json", "model").to_dict() == blind
+    write(large, studies / "labels/final/$first.png")
+    assert command(*custom, "--labels", "disc") == command("label-app", app) == 0
+    assert command("label-app", app, "--restore") == 0
+    assert contents(bundle(app, "custom")) == before
+
+    assert command(*custom, "--restore") == 0
+    assert (blind["picture_side"], plan_of(bundle(app, "custom") / "models")["picture_side"]) == (None, 144)
+    assert before[bundle(app, "custom") / "models/model.pt"] in contents(bundle(app, "custom") / "models").values()
+    assert command(*custom, "--labels", "disc,rim") == 0
+    assert channel_def(app, "custom") == {"0": "background", "1": "disc", "2": "rim"}

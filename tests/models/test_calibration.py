@@ -67,6 +67,7 @@ def test_a_lone_copy_of_the_shipped_chest_weights_keeps_their_calibration(tmp_pa
 
 
 def test_all_shipped_weights_have_a_calibration_of_their_own():
-    for weights in [*(path for task in TASKS for path in shipped_weights(task)), contrast_weights_path("whole-brain")]:
+    shipped = [path for name, task in TASKS.items() if not task.is_planned for path in shipped_weights(name)]
+    for weights in [*shipped, contrast_weights_path("whole-brain")]:
         labels = json.loads(weights.with_suffix(".json").read_text())["labels"]
         assert list(Calibration(weights).slopes) in (list(labels), ["winning_label"]), weights

@@ -33,6 +33,11 @@ def read_dicom_radiograph(path: Path) -> Radiograph:
     return Radiograph(rows, _pixel_mm(header), _doubts(header), [str(path)])
 
 
+def colour_warnings(path: Path) -> list[str]:
+    is_grey = _text(read_header(path), "PhotometricInterpretation").startswith("MONOCHROME")
+    return [] if is_grey else ["the colours of a DICOM image are read as grey; save it as PNG to keep them"]
+
+
 def _pixel_mm(header: Header) -> float:
     """In the patient, as far as the header tells (PS3.3 10.7.1). The second and third spacing are the detector's."""
     stated, *others = (square_side(numbers(frame_value(header, 0, "PixelMeasuresSequence", key))) for key in SPACINGS)

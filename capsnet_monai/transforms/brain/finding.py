@@ -13,7 +13,7 @@ from nibabel.affines import apply_affine, from_matvec
 from scipy import linalg, ndimage
 from torch import Tensor
 
-from capsnet_monai.errors import InputError
+from capsnet_monai.errors import OTHER_ANATOMY, InputError
 from capsnet_monai.geometry.components import largest_component
 from capsnet_monai.geometry.grids import centred_grid, with_voxels
 from capsnet_monai.geometry.resampling import resample, shrink, soften
@@ -110,7 +110,8 @@ class Head:
             if brain_mm3 < 1000 * LEAST_BRAIN_ML:
                 raise InputError(
                     f"{image.meta.get('filename_or_obj', 'the image')}: no brain was found. Expected a {contrast} scan "
-                    "of a whole adult head or brain, with the right voxel size and orientation in its header"
+                    "of a whole adult head or brain, with the right voxel size and orientation in its header. "
+                    + OTHER_ANATOMY
                 )
             to_world = _fit_coordinates(scores[1:4].numpy(), probability > 0.5, grid)
             stripped = torch.stack([view * torch.from_numpy(probability), 1 - covered])

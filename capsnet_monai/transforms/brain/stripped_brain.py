@@ -11,7 +11,7 @@ from monai.transforms import MapTransform
 from nibabel.affines import apply_affine, from_matvec
 from nibabel.orientations import io_orientation
 
-from capsnet_monai.errors import InputError
+from capsnet_monai.errors import OTHER_ANATOMY, InputError
 from capsnet_monai.geometry.grids import voxel_mm3
 from capsnet_monai.geometry.holes import fill_scattered
 
@@ -59,12 +59,12 @@ class NormalizeStrippedBraind(MapTransform):
         if brain_mm3 > 1000 * self.max_brain_ml:
             raise InputError(
                 f"{source}: {brain_mm3 / 1000:.0f} ml are brighter than the background, too much for a brain; "
-                "strip the skull first, or check the voxel size"
+                f"strip the skull first, or check the voxel size. {OTHER_ANATOMY}"
             )
         if np.count_nonzero(voxels < -faintest) > count / 2:
             raise InputError(
                 f"{source}: much of the image is darker than its corners; "
-                "expected a skull-stripped T1 whose intensities are not standardised"
+                f"expected a skull-stripped T1 whose intensities are not standardised. {OTHER_ANATOMY}"
             )
         voxels /= np.percentile(voxels[brain], WHITE_MATTER_PERCENTILE)
         normalized = MetaTensor(torch.from_numpy(voxels.clip(0, BRIGHTEST))[None]).copy_meta_from(image)

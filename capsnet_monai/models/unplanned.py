@@ -1,0 +1,24 @@
+"""MONAI's tools build a bundle's parts without data or weights, so the custom bundle needs a model without a plan."""
+
+from capsnet_monai.errors import InputError
+from capsnet_monai.models.custom import NEVER, Z_SCORE, CustomModel
+from capsnet_monai.models.description import describe_weights
+from capsnet_monai.utils.weights_files import Weights, given_files
+
+
+def example_model() -> CustomModel:
+    """The one that the bundle's metadata.json describes. No run uses it."""
+    architecture = {"name": "CapsUNet", "arguments": {"spatial_dims": 3, "in_channels": 1, "out_channels": 2}}
+    return CustomModel(architecture, {"structure": 1}, ["image"], NEVER, [Z_SCORE], [1, 1, 1], [56, 56, 56])
+
+
+def planned_or_example(weights: Weights) -> CustomModel:
+    is_trained = any(path.is_file() for path in given_files(weights))
+    return describe_weights(weights, CustomModel) if is_trained else example_model()
+
+
+def require_weights(weights: Weights) -> None:
+    """Before the example decides which inputs are looked for."""
+    for path in given_files(weights):
+        if not path.is_file():
+            raise InputError(f"{path}: no such weights file. The task {CustomModel.task} has only those that you train")

@@ -1,0 +1,123 @@
+"""Images of any subject, whose channels lie in one file, or in several that are numbered as nnU-Net numbers them."""
+
+import math
+import os
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from monai.data import MetaTensor
+
+from capsnet_monai.errors import InputError
+from capsnet_monai.readers.checks import reading
+from capsnet_monai.readers.chest_labels import read_chest_labels
+from capsnet_monai.readers.choice import load_picture, load_volume, spatial_dims_of
+from capsnet_monai.readers.content import Radiograph, Volume, split_picture, split_volume, to_grey
+from capsnet_monai.readers.formats import NIFTI_ENDINGS, PAIR_ENDINGS, PICTURE_ENDINGS, has_ending, without_extension
+from capsnet_monai.readers.nifti import nifti_shape
+from capsnet_monai.readers.tensors import radiograph_tensor, volume_tensor, with_named_segments
+
+NUMBERED = re.compile(r"(.+)_(\d{4})", re.DOTALL)
+COLOURS = ("red", "green", "blue")
+# In voxels. Programs round the affine.
+PLACE_TOLERANCE = 0.1
+
+
+def without_number(stem: Path) -> Path:
+    """A path that has no extension, without its channel's number."""
+    return stem.with_name(match[1]) if (match := NUMBERED.fullmatch(stem.name)) else stem
+
+
+def channel_number(path: Path) -> int | None:
+    return int(match[2]) if (match := NUMBERED.fullmatch(without_extension(path).name)) else None
+
+
+def channel_path(path: Path, number: int) -> Path:
+    """The file of that channel, for the case that ``path`` names with or without a number."""
+    stem = without_extension(path)
+    return path.with_name(f"{without_number(stem).name}_{number:04}{path.name[len(stem.name) :]}")
+
+
+def channel_files(path: Path, count: int) -> list[Path]:
+    """Those that an image of ``count`` channels needs, whether they exist or not, and the next if that exists.
+
+    A file that holds several channels stands alone, since a case's own name may end in four digits too.
+    """
+    number = channel_number(path)
+    if count == 1 or number is None or os.path.isdir(path) or _holds_several(path):
+        return [path]
+    files = [channel_path(path, other) for other in range(count)]
+    return files + [extra for extra in {channel_path(path, max(count, number))} if os.path.lexists(extra)]
+
+
+def _holds_several(path: Path) -> bool:
+    with suppress(InputError), reading(path):  # it fails later, on its own
+        return has_ending(path, NIFTI_ENDINGS + PAIR_ENDINGS) and math.prod(nifti_shape(path)[3:]) > 1
+    return False
+
+
+def read_channels(path: Path, spatial_dims: int, series: Sequence[Path] = ()) -> list[Any]:
+    """A ``Volume`` or a ``Radiograph`` for each channel in one file. ``series`` is as for :func:`load_volume`."""
+    if spatial_dims == 2:
+        return split_picture(load_picture(path))
+    return split_volume(load_volume(path, series, of_head=False))
+
+
+def has_colour(planes: Sequence[Radiograph]) -> bool:
+    return any(not np.array_equal(plane.rows, planes[0].rows, equal_nan=True) for plane in planes[1:3])
+
+
+def is_coloured_picture(path: Path) -> bool:
+    with suppress(InputError):  # it fails later, on its own
+        return has_ending(path, PICTURE_ENDINGS) and has_colour(read_channels(path, 2))
+    return False
+
+
+def as_grey(planes: Sequence[Radiograph]) -> Radiograph:
+    """The brightness of a picture's colours, with a warning if they were more than greys."""
+    if not has_colour(planes):
+        return planes[0]
+    warnings = [*planes[0].warnings, "the picture has colours, which are read as grey"]
+    return replace(planes[0], rows=to_grey(np.dstack([plane.rows for plane in planes])), warnings=warnings)
+
+
+def stacked(channels: Sequence[Volume | Radiograph], sources: Sequence[Path | str]) -> MetaTensor:
+    """(channels, *space), with the first one's ``meta`` and the warnings of all. They must share a grid."""
+    first, *others = parts = [
+        volume_tensor(one, str(source)) if isinstance(one, Volume) else radiograph_tensor(one, source)
+        for one, source in zip(channels, sources, strict=True)
+    ]
+    for other in others:
+        if fault := grid_difference(other, first):
+            raise InputError(f"{other.meta['filename_or_obj']}: {fault} of {sources[0]}; channels must share a grid")
+    image = MetaTensor(torch.cat([part.as_tensor() for part in parts])).copy_meta_from(first) if others else first
+    image.meta["warnings"] = list(dict.fromkeys(warning for part in parts for warning in part.meta["warnings"]))
+    return image
+
+
+def grid_difference(one: MetaTensor, other: MetaTensor) -> str:
+    """The start of a sentence that ends in the other's name, or "" if both have one grid."""
+    if one.shape[1:] != other.shape[1:]:
+        sizes = ["×".join(map(str, image.shape[1:])) for image in (one, other)]
+        return f"its size is {sizes[0]}, and not the {sizes[1]}"
+    to_other = np.linalg.solve(other.affine.numpy(), one.affine.numpy())
+    reach = np.abs(to_other - np.eye(4)) @ [*(*one.shape[1:], 0)[:3], 1]
+    return "its affine is not that" if reach.max() > PLACE_TOLERANCE else ""
+
+
+def read_label_volume(path: Path) -> MetaTensor:
+    labels, *others = read_channels(path, 3)
+    if others:
+        raise InputError(f"{path}: a label map holds one value a voxel, but this has {len(others) + 1} channels")
+    return volume_tensor(labels, str(path))
+
+
+def read_any_labels(path: Path, file_values: Mapping[str, int]) -> MetaTensor:
+    if spatial_dims_of(path) == 2:
+        return read_chest_labels(path, file_values)
+    return with_named_segments(read_label_volume(path), file_values)
