@@ -191,6 +191,7 @@ CUSTOM = Task(
     read_memory=Deferred("capsnet_monai.readers.memory:volumes_in_memory"),
     geometry="affine",
     return_mask=BRAIN.return_mask,
+    list_files=Deferred("capsnet_monai.data.layouts:raw_files_under"),
     layouts=(NNUNET, Deferred("capsnet_monai.data.labelled:paired_channels")),
     own_layout="the same in imagesTr/ and labelsTr/",
     has_command=False,

@@ -1,7 +1,7 @@
 """What a dataset.json says of its labels and channels, in nnU-Net's words or in the Decathlon's."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ from capsnet_monai.errors import InputError
 from capsnet_monai.utils.files import as_path, read_json
 
 DESCRIPTION = "dataset.json"
+BACKGROUND = "background"
 IGNORE = "ignore"  # nnU-Net's name for the value of voxels that were not labelled
 
 
@@ -35,6 +36,8 @@ def read_declarations(source: str | Path | None) -> Declarations:
         raise InputError(
             f'{path}: "labels" and "channel_names" must pair names with whole numbers, as in {{"liver": 1}}'
         ) from None
+    if (zero := names.get(0, "")) and BACKGROUND in map(str.casefold, names.values()) and zero.casefold() != BACKGROUND:
+        raise InputError(f"{path}: the background must have the value 0, which it gives to {zero}")
     ignored = next((value for value, name in names.items() if value and name.casefold() == IGNORE), None)
     structures = {value: name for value, name in names.items() if value not in (0, ignored)}
     return Declarations(as_words(structures, "label"), list(as_words(channels, "channel")), ignored)
@@ -42,6 +45,17 @@ def read_declarations(source: str | Path | None) -> Declarations:
 
 def ignored_value(source: str | Path | None) -> int | None:
     return read_declarations(source).ignore_value
+
+
+def require_channel_order(source: str | Path | None, names: Sequence[str]) -> None:
+    """Refuse a data set that has a model's channels in other places."""
+    declared = read_declarations(source).channel_names
+    own, wanted = ([name.casefold() for name in listed] for listed in (declared, names))
+    if any(name in wanted and wanted.index(name) != number for number, name in enumerate(own)):
+        raise InputError(
+            f"{source}: its channels are {', '.join(declared)}, but the model's are {', '.join(names)}; "
+            "give them in the model's order"
+        )
 
 
 def as_words(names: Mapping[int, str], kind: str) -> dict[str, int]:

@@ -18,6 +18,7 @@ FREESURFER_TEMPLATES = ("fsaverage", "cvs_avg35", "lh.EC_average", "rh.EC_averag
 BIDS_NAME = re.compile(r"sub-[A-Za-z0-9+]+_")
 BIDS_DATATYPES = ("anat", "dwi", "fmap", "func", "perf", "pet", "swi")
 BIDS_EXTRAS = ("code", "derivatives", "sourcedata", "stimuli")
+NNUNET_LABELS = ("labelsTr", "labelsTs")
 
 logger = logging.getLogger(__name__)
 
@@ -53,6 +54,16 @@ def brain_files_under(folder: Path, suffixes: Sequence[str] = ("T1w",)) -> list[
     for subject in subjects:
         if subject not in with_image:
             logger.warning("%s: this BIDS subject has no %s image, and is left out", subject, " or ".join(suffixes))
+    return sorted(found)
+
+
+def raw_files_under(folder: Path) -> list[Path]:
+    """The files at any depth, without a BIDS tree's derivatives and without nnU-Net's labels."""
+    found: list[Path] = []
+    for parent, folders, names in walk(folder):
+        others = BIDS_EXTRAS if _is_bids_root(parent, folders, names, ()) else NNUNET_LABELS
+        folders[:] = [name for name in folders if name not in others]
+        found += [parent / name for name in names]
     return sorted(found)
 
 

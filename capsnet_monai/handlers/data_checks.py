@@ -107,7 +107,7 @@ class CustomTrainingCheck(TrainingCheck):
     """It first prints the plan."""
 
     model: CustomModel
-    never_seen = "in no training case on the planned grid; label more cases, or set a finer spacing in an overlay"
+    never_seen = "in none of the cases that train, or so small that the planned spacing loses it"
 
     def _check(self) -> None:
         if not len(self.training):
@@ -115,6 +115,12 @@ class CustomTrainingCheck(TrainingCheck):
         if processes.is_first():
             logger.info("%s", plan_in_words(self.model))
         super()._check()
+
+    def _prepare(self, cases: Sequence[Case]) -> list[set[str]]:
+        seen = super()._prepare(cases)
+        if self.validation and not any(seen[len(self.training) :]) and processes.is_first():
+            logger.warning("no validation case has a structure, so their Dice stays 0 and the latest weights are kept")
+        return seen
 
     def _structures_seen(self, labels: Tensor, source: str) -> set[str]:
         counts = labels.flatten().bincount(minlength=len(self.model.channels))

@@ -1,9 +1,15 @@
-"""MONAI's tools build a bundle's parts without data or weights, so the custom bundle needs a model without a plan."""
+"""The custom bundle before its first training. MONAI's tools build a bundle's parts without data or weights."""
+
+from torch import Tensor, nn
 
 from capsnet_monai.errors import InputError
+from capsnet_monai.models.building import build_network
 from capsnet_monai.models.custom import NEVER, Z_SCORE, CustomModel
 from capsnet_monai.models.description import describe_weights
+from capsnet_monai.models.weights import read_tensors
 from capsnet_monai.utils.weights_files import Weights, given_files
+
+OUTPUT_TENSORS = 2  # the last layer's weight and bias
 
 
 def example_model() -> CustomModel:
@@ -22,3 +28,18 @@ def require_weights(weights: Weights) -> None:
     for path in given_files(weights):
         if not path.is_file():
             raise InputError(f"{path}: no such weights file. The task {CustomModel.task} has only those that you train")
+        stored = read_tensors(path)
+        if isinstance(stored, dict) and stored and not any(map(_has_values, list(stored.values())[-OUTPUT_TENSORS:])):
+            raise InputError(f"{path}: these are the first weights of a MONAI Label app, which have not been trained")
+
+
+def untrained_network(model: CustomModel) -> nn.Module:
+    """Its last layer is 0, by which it is known, and so that its masks are empty and not noise."""
+    network = build_network(model)
+    for tensor in list(network.state_dict().values())[-OUTPUT_TENSORS:]:
+        tensor.zero_()
+    return network
+
+
+def _has_values(value: object) -> bool:
+    return not isinstance(value, Tensor) or bool(value.any())

@@ -10,7 +10,8 @@ from capsnet_monai.data.inputs import scans_among
 from capsnet_monai.data.labelled import Case, labels_by_name
 from capsnet_monai.data.naming import name_below
 from capsnet_monai.errors import InputError, find_cause
-from capsnet_monai.models import CustomModel, build_network
+from capsnet_monai.models import CustomModel
+from capsnet_monai.models.unplanned import untrained_network
 from capsnet_monai.planning import plan_in_words
 from capsnet_monai.runs.workflows import load_workflow
 from capsnet_monai.utils.folders import files_under
@@ -42,7 +43,7 @@ def plan_for_studies(
         )
     with torch.random.fork_rng([]):
         torch.manual_seed(parser["seed"])
-        return model, build_network(model)
+        return model, untrained_network(model)
 
 
 def _cases_in(studies: Path, task: str) -> list[Case]:

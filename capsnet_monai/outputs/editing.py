@@ -13,9 +13,9 @@ import torch
 from monai.data import MetaTensor
 from nibabel.affines import apply_affine, voxel_sizes
 
-from capsnet_monai.geometry.grids import voxel_mm3
+from capsnet_monai.geometry.grids import voxel_mm3, with_voxels
 from capsnet_monai.models.custom import NEVER, CustomModel
-from capsnet_monai.readers.channels import read_channels, read_label_volume, stacked
+from capsnet_monai.readers.channels import read_channels, read_label_picture, read_label_volume, stacked
 from capsnet_monai.readers.chest_labels import read_chest_labels
 from capsnet_monai.readers.formats import NIFTI_ENDINGS, PICTURE_ENDINGS, has_ending
 from capsnet_monai.readers.pictures import read_picture
@@ -118,9 +118,11 @@ class CustomEditing(Editing):
         return {"image": stacked(channels, [path] * len(channels))}
 
     def read_mask(self, path: Path, known_values: Collection[int]) -> MetaTensor:
-        if self.model.spatial_dims == 2:
-            return AreaEditing(self.model).read_mask(path, known_values)
-        return read_label_volume(path)
+        if self.model.spatial_dims == 3:
+            return read_label_volume(path)
+        mask = AreaEditing(self.model).read_mask(path, known_values)
+        # That has turned a NIfTI as a viewer shows it.
+        return with_voxels(mask, read_label_picture(path, {}).as_tensor()) if has_ending(path, NIFTI_ENDINGS) else mask
 
     def measure(self, earlier: Result, original: np.ndarray | None, mask: MetaTensor) -> Result:
         return sizes(mask, self.model)

@@ -25,9 +25,11 @@ def names_ct(name: str) -> bool:
     return bool(re.search(r"(^|[_.-])(cb|ce|nc|ld|hr|micro)?ct(a|pa)?($|[_.\d-])", name, re.IGNORECASE))
 
 
-def has_air(channel: Tensor) -> bool:
-    """Whether its values look like Hounsfield units."""
+def looks_like_ct(channel: Tensor, is_named: bool = False) -> bool:
+    """It has air at about -1000, or it is named a CT and has not been scaled to a few units."""
     sample = finite_sample(channel)
+    if is_named and sample.size and np.ptp(sample) > MARGIN:
+        return True
     air, below = (np.count_nonzero((sample >= low) & (sample <= high)) for low, high in (AIR, BELOW_AIR))
     return bool(air > LEAST_AIR * sample.size and below < MOST_BELOW_AIR * air)
 

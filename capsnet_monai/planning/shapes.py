@@ -14,6 +14,21 @@ BINS = 16
 # An axis has sides if the labels of this share of the cases tell which way it runs. Chance is one half.
 TELLING_SHARE = 0.8
 LEAST_CASES = 4
+OTHER_SIDES = {
+    "lt",
+    "rt",
+    "sin",
+    "dx",
+    "sinister",
+    "dexter",
+    "li",
+    "re",
+    "links",
+    "rechts",
+    "gauche",
+    "droit",
+    "droite",
+}
 
 
 class Shape(NamedTuple):
@@ -61,7 +76,8 @@ def axes_to_mirror(cases: Sequence[Mapping[int, Shape]], names: Iterable[str], s
 
 
 def _spells_a_side(name: str) -> bool:
-    return bool(re.search(r"^(left|right)|((?<!c)left|(?<!b)right)$", name, re.IGNORECASE))
+    has_word = not OTHER_SIDES.isdisjoint(re.split(r"[_.-]", name.casefold()))
+    return has_word or bool(re.search(r"^(left|right)|((?<!c)left|(?<!b)right)$", name, re.IGNORECASE))
 
 
 def _has_sides(cases: Sequence[Mapping[int, Shape]], axis: int) -> bool:

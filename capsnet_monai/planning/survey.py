@@ -13,15 +13,14 @@ from torch import Tensor
 
 from capsnet_monai.data.channels import case_files
 from capsnet_monai.errors import InputError
-from capsnet_monai.geometry.label_fit import ramp_share
 from capsnet_monai.models.custom import NEVER, SOMETIMES
-from capsnet_monai.planning.intensities import has_air, intensity_ranges, names_ct
+from capsnet_monai.planning.intensities import intensity_ranges, looks_like_ct, names_ct
 from capsnet_monai.planning.shapes import Shape, shapes_in
 from capsnet_monai.readers.channels import COLOURS, read_channels
 from capsnet_monai.readers.choice import spatial_dims_of
+from capsnet_monai.readers.formats import PICTURE_ENDINGS, has_ending
 from capsnet_monai.transforms.custom.grid import Axes
 from capsnet_monai.transforms.custom.loading import LoadChannelsd, LoadLabelMapd
-from capsnet_monai.transforms.label_checks import FEW_VALUES, MOST_RAMPS
 from capsnet_monai.transforms.labels import relabel
 from capsnet_monai.utils import processes
 from capsnet_monai.utils.console import progress
@@ -43,13 +42,13 @@ class Sample:
         spacing: in mm, or 1 for a picture.
         shapes: by the structures' places among the labels, from 1, or else by their values. They are None if the case
             has no label.
-        ranges: of the structures' intensities, for each channel that may be a CT.
+        ranges: of the structures' intensities, for each channel that is a CT.
     """
 
     size: list[int]
     spacing: np.ndarray
     has_colour: bool
-    has_air: list[bool]
+    is_ct: list[bool]
     shapes: dict[int, Shape] | None
     ranges: dict[int, tuple[float, float]]
 
@@ -60,7 +59,7 @@ def find_loader(cases: Sequence[Case], declared: Sequence[str]) -> LoadChannelsd
     for case in cases:
         try:
             dims = spatial_dims_of(Path(case["image"]))
-            forms.append((dims, len(read_channels(Path(case["image"]), dims)) if dims == 3 and not declared else 1))
+            forms.append((dims, 1 if declared and dims == 3 else len(read_channels(Path(case["image"]), dims))))
         except InputError as error:
             faults.append(error)
         if len(forms) == FIRST_CASES:
@@ -69,7 +68,10 @@ def find_loader(cases: Sequence[Case], declared: Sequence[str]) -> LoadChannelsd
         raise faults[0]
     [((dims, in_one_file), _)] = Counter(forms).most_common(1)
     file_count = max(len(case_files(case)) if "label" in case else 1 for case in cases)
-    if dims == 2 and file_count == 1 and len(declared) in (0, 1, len(COLOURS)):
+    is_colour = in_one_file == len(COLOURS) and has_ending(Path(cases[0]["image"]), PICTURE_ENDINGS)
+    names_colours = "".join(name[0] for name in declared).lower() in ("rgb", "rgba")
+    is_plain = len(declared) <= 1 and in_one_file in (1, len(COLOURS))
+    if dims == 2 and file_count == 1 and (is_colour or names_colours or is_plain):
         return LoadChannelsd(dims, COLOURS, SOMETIMES)
     return LoadChannelsd(dims, declared or [f"channel_{n}" for n in range(max(file_count, in_one_file))], NEVER)
 
@@ -116,15 +118,14 @@ class Survey:
             logger.warning("%s: %s", case["image"], warning)
         axes = Axes(image.affine.numpy(), image.shape[1:])
         voxels, labels = image.as_tensor(), self._labels(loaded) if "label" in case else None
-        air = [has_air(channel) for channel in voxels]
-        maybe_ct = [number for number, found in enumerate(air) if found or number in self.named_ct]
+        is_ct = [looks_like_ct(channel, number in self.named_ct) for number, channel in enumerate(voxels)]
         return Sample(
             axes.shape,
             axes.spacing,
             self.loader.colour != NEVER and bool((voxels != voxels[0]).any()),
-            air,
+            is_ct,
             None if labels is None else shapes_in(axes.sorted(labels)[0].numpy(), axes.spacing),
-            {number: found for number in maybe_ct if (found := intensity_ranges(voxels[number], labels))},
+            {n: found for n, ct in enumerate(is_ct) if ct and (found := intensity_ranges(voxels[n], labels))},
         )
 
     def _labels(self, case: Case) -> Tensor:
@@ -137,11 +138,9 @@ class Survey:
                 "Name them there, or choose the structures with --labels"
             )
         if not self.values and (beyond := {value for value in present if not 0 < value <= HIGHEST_VALUE}):
-            raise InputError(f"{source}: a structure's value must be from 1 to {HIGHEST_VALUE}, got {_listed(beyond)}")
-        if self.check and not self.values and len(present) > FEW_VALUES and ramp_share(labels[0].numpy()) > MOST_RAMPS:
             raise InputError(
-                f"{source}: its {len(present)} values run up and down at the edges, as smoothing makes them. "
-                "Threshold it, or name the structures with --labels"
+                f"{source}: it has values beyond 1 to {HIGHEST_VALUE}: {_listed(beyond)}. "
+                "Name the structures and their values with --labels"
             )
         return relabel(labels, {value: self.values.get(value, 0) if self.values else value for value in present}).byte()
 

@@ -1,5 +1,6 @@
 """Images of any subject, whose channels lie in one file, or in several that are numbered as nnU-Net numbers them."""
 
+import itertools
 import math
 import os
 import re
@@ -20,6 +21,7 @@ from capsnet_monai.readers.choice import load_picture, load_volume, spatial_dims
 from capsnet_monai.readers.content import Radiograph, Volume, split_picture, split_volume, to_grey
 from capsnet_monai.readers.formats import NIFTI_ENDINGS, PAIR_ENDINGS, PICTURE_ENDINGS, has_ending, without_extension
 from capsnet_monai.readers.nifti import nifti_shape
+from capsnet_monai.readers.slices import SLICE_ENDINGS, read_slice
 from capsnet_monai.readers.tensors import radiograph_tensor, volume_tensor, with_named_segments
 
 NUMBERED = re.compile(r"(.+)_(\d{4})", re.DOTALL)
@@ -44,15 +46,15 @@ def channel_path(path: Path, number: int) -> Path:
 
 
 def channel_files(path: Path, count: int) -> list[Path]:
-    """Those that an image of ``count`` channels needs, whether they exist or not, and the next if that exists.
+    """Those that an image of ``count`` channels needs, whether they exist or not, and any that follow them.
 
     A file that holds several channels stands alone, since a case's own name may end in four digits too.
     """
     number = channel_number(path)
     if count == 1 or number is None or os.path.isdir(path) or _holds_several(path):
         return [path]
-    files = [channel_path(path, other) for other in range(count)]
-    return files + [extra for extra in {channel_path(path, max(count, number))} if os.path.lexists(extra)]
+    extras = itertools.takewhile(os.path.lexists, (channel_path(path, other) for other in itertools.count(count)))
+    return list(dict.fromkeys([*(channel_path(path, other) for other in range(count)), *extras, path]))
 
 
 def _holds_several(path: Path) -> bool:
@@ -111,13 +113,25 @@ def grid_difference(one: MetaTensor, other: MetaTensor) -> str:
 
 
 def read_label_volume(path: Path) -> MetaTensor:
-    labels, *others = read_channels(path, 3)
-    if others:
-        raise InputError(f"{path}: a label map holds one value a voxel, but this has {len(others) + 1} channels")
-    return volume_tensor(labels, str(path))
+    return volume_tensor(_one_channel(read_channels(path, 3), path), str(path))
+
+
+def read_label_picture(path: Path, file_values: Mapping[str, int]) -> MetaTensor:
+    if has_ending(path, (".jpg", ".jpeg")):
+        raise InputError(f"{path}: JPEG changes a label's values; threshold it, and save it as PNG")
+    if not has_ending(path, SLICE_ENDINGS):
+        return read_chest_labels(path, file_values)
+    with reading(path):
+        return radiograph_tensor(_one_channel(split_picture(read_slice(path, file_values)), path), path)
 
 
 def read_any_labels(path: Path, file_values: Mapping[str, int]) -> MetaTensor:
     if spatial_dims_of(path) == 2:
-        return read_chest_labels(path, file_values)
+        return read_label_picture(path, file_values)
     return with_named_segments(read_label_volume(path), file_values)
+
+
+def _one_channel(channels: Sequence[Any], path: Path) -> Any:
+    if len(channels) > 1:
+        raise InputError(f"{path}: a label map holds one value a voxel, but this has {len(channels)} channels")
+    return channels[0]

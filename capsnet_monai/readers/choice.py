@@ -30,6 +30,7 @@ from capsnet_monai.readers.jsrt import read_jsrt
 from capsnet_monai.readers.nifti import nifti_shape, pair_files, read_nifti_radiograph, read_nifti_volume
 from capsnet_monai.readers.nrrd_meta import TextHeader, read_nrrd_or_meta
 from capsnet_monai.readers.pictures import read_picture_radiograph
+from capsnet_monai.readers.slices import read_slice
 from capsnet_monai.utils.folders import files_under
 
 
@@ -40,7 +41,7 @@ def load_volume(path: Path, files: Sequence[Path] = (), of_head: bool = True) ->
     """
     with reading(path):
         if (path.is_dir() or counts_as_dicom(path)) and (members := files or series_files(path)):
-            return read_dicom_volume(members)
+            return read_dicom_volume(members, of_head)
         require_file(path, VOLUMES)
         if has_ending(path, NRRD_ENDINGS + META_ENDINGS):
             return read_nrrd_or_meta(path)
@@ -63,8 +64,7 @@ def load_picture(path: Path) -> Radiograph:
         if counts_as_dicom(path):
             return replace(read_dicom_radiograph(path), warnings=colour_warnings(path))
         require_file(path, PICTURES)
-        read = read_picture_radiograph if has_ending(path, PICTURE_ENDINGS) else read_nifti_radiograph
-        return replace(read(path, in_colour=True), warnings=[])
+        return read_picture_radiograph(path, in_colour=True) if has_ending(path, PICTURE_ENDINGS) else read_slice(path)
 
 
 def spatial_dims_of(path: Path) -> int:

@@ -38,6 +38,7 @@ class Radiograph:
 
     A NIfTI's ``plane`` has three columns in RAS: a pixel's steps to the right and down, and the first pixel's place.
     If its affine says nothing, ``no_plane`` says why. ``is_turned`` if the file stores the pixels in another order.
+    With ``to_view``, the ``rows`` are in the file's order, and that affine takes their axes to a viewer's.
     """
 
     rows: np.ndarray
@@ -47,6 +48,7 @@ class Radiograph:
     plane: np.ndarray | None = None
     no_plane: str = ""
     is_turned: bool = False
+    to_view: np.ndarray | None = None
 
 
 def split_volume(volume: Volume) -> list[Volume]:

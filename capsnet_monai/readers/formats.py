@@ -72,7 +72,7 @@ RADIOGRAPHS = Formats(
     "_seg.png",
     _png_software,
 )
-PICTURES = replace(RADIOGRAPHS, name="PNG, JPEG, TIFF, BMP, DICOM or 2D NIfTI")
+PICTURES = replace(RADIOGRAPHS, name="picture", extensions=RADIOGRAPHS.extensions + NRRD_ENDINGS + META_ENDINGS)
 IMAGES = replace(VOLUMES, name="picture or volume", extensions=VOLUMES.extensions + PICTURE_ENDINGS)
 SEGMENTATIONS = Formats("DICOM", DICOM_ENDINGS, "_seg.dcm", _dicom_description)
 BIDS_MASKS = Formats("NIfTI", NIFTI_ENDINGS, "_dseg.nii.gz", _nifti_description)

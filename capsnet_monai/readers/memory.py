@@ -10,9 +10,10 @@ from nibabel.spatialimages import SpatialImage
 from PIL import Image
 
 from capsnet_monai.readers.checks import Refusal, check_affine, check_picture_size, check_volume_shape, reading
-from capsnet_monai.readers.content import LPS_TO_RAS, Radiograph, Volume, split_volume, to_grey
+from capsnet_monai.readers.content import LPS_TO_RAS, Radiograph, Volume, split_picture, split_volume, to_grey
 from capsnet_monai.readers.nifti import as_volume
 from capsnet_monai.readers.pictures import colour_rows, grey_rows
+from capsnet_monai.readers.slices import as_slice
 
 NAME = "the image"
 
@@ -67,6 +68,10 @@ def volumes_in_memory(image: Any, affine: Any = None) -> list[Volume]:
 
 def planes_in_memory(image: Any, pixel_mm: float | None = None) -> list[Radiograph]:
     """One for each channel. Those are the last axis of an array, and the first of a ``MetaTensor``."""
+    if isinstance(image, SpatialImage):
+        with reading(NAME):
+            whole = as_slice(image)
+        return split_picture(replace(whole, pixel_mm=pixel_mm or whole.pixel_mm))
     planes = colour_rows(image) if isinstance(image, Image.Image) else image
     if np.ndim(planes) != 3:
         return [radiograph_in_memory(planes, pixel_mm)]
@@ -81,8 +86,8 @@ def volume_mask(mask: MetaTensor, image: Any) -> tuple[np.ndarray, np.ndarray | 
 
 
 def radiograph_mask(mask: MetaTensor, image: Any) -> tuple[np.ndarray, np.ndarray | None]:
-    """As (rows, columns), unless the ``image`` came in MONAI's order. It has no affine."""
-    return mask.numpy() if isinstance(image, MetaTensor) else np.ascontiguousarray(mask.numpy().T), None
+    """As (rows, columns), unless the ``image`` came in MONAI's or nibabel's order. It has no affine."""
+    return mask.numpy() if isinstance(image, MetaTensor | SpatialImage) else np.ascontiguousarray(mask.numpy().T), None
 
 
 def _numbers(values: Any) -> np.ndarray:

@@ -81,7 +81,7 @@ def as_volume(image: Any, data_file: Path | None = None, of_head: bool = True) -
     return volume
 
 
-def read_nifti_radiograph(path: Path, in_colour: bool = False) -> Radiograph:
+def read_nifti_radiograph(path: Path) -> Radiograph:
     with _opened(path) as (image, data_file):
         axes = [axis for axis, size in enumerate(image.shape) if size != 1]
         if len(axes) != 2 or axes[1] > 2:
@@ -92,12 +92,11 @@ def read_nifti_radiograph(path: Path, in_colour: bool = False) -> Radiograph:
         _check_length(image, data_file)
         pixels = np.squeeze(image.dataobj)
     if colours := pixels.dtype.names:
-        pixels = np.dstack([pixels[colour] for colour in colours])
-        pixels = pixels[..., :3] if in_colour else to_grey(pixels)
+        pixels = to_grey(np.dstack([pixels[colour] for colour in colours]))
     steps = np.nan_to_num(image.affine[:3, axes])
     sides = np.linalg.norm(steps, axis=0)
     # Converters write 1 where they know no size.
-    pixel_mm = 0 if np.allclose(sides, 1) else square_side((sides * MM_PER_UNIT[_unit(image)]).tolist())
+    pixel_mm = 0 if np.allclose(sides, 1) else square_side((sides * mm_per_unit(image)).tolist())
     placed = isinstance(image, nibabel.Nifti1Pair) and (image.header["sform_code"] or image.header["qform_code"])
     directions = "".join(filter(None, nibabel.aff2axcodes(nibabel.affines.from_matvec(steps)))) if placed else ""
     no_plane = "unset" if len(directions) < 2 else "the identity" * np.allclose(image.affine, np.eye(4))
@@ -114,13 +113,25 @@ def read_nifti_radiograph(path: Path, in_colour: bool = False) -> Radiograph:
     for axis in flips:
         origin, steps[:, axis] = origin + (pixels.shape[axis] - 1) * steps[:, axis], -steps[:, axis]
     return Radiograph(
-        np.flip(pixels, tuple(flips)).swapaxes(0, order[1]),
+        np.flip(pixels, tuple(flips)).transpose(order[::-1]),
         pixel_mm,
         [] if across in "LR" else ["the affine says that this is a lateral view, not a frontal one"],
-        plane=np.column_stack([steps[:, order], origin]) * MM_PER_UNIT[_unit(image)] if has_plane else None,
+        plane=np.column_stack([steps[:, order], origin]) * mm_per_unit(image) if has_plane else None,
         no_plane=no_plane,
         is_turned=bool(flips or order[0]),
     )
+
+
+@contextmanager
+def opened_nifti(path: Path) -> Iterator[Any]:
+    """The nibabel image, whose voxels are unread and whose file is long enough for them."""
+    with _opened(path) as (image, data_file):
+        _check_length(image, data_file)
+        yield image
+
+
+def mm_per_unit(image: Any) -> float:
+    return MM_PER_UNIT[_unit(image)]
 
 
 @contextmanager

@@ -18,18 +18,23 @@ def has_segments(fields: Fields) -> bool:
     return any(f"segment0_{key}" in fields for key in KEYS)
 
 
+def segment_names(fields: Fields) -> list[str]:
+    numbers = itertools.takewhile(lambda n: any(f"segment{n}_{key}" in fields for key in KEYS), itertools.count())
+    return [_field(fields, n, "name") or f"Segment_{n + 1}" for n in numbers]
+
+
 def merge_layers(layers: np.ndarray, fields: Fields, file_values: Mapping[str, int]) -> tuple[np.ndarray, list[str]]:
     """One label map from (X, Y, Z, layers), and the names of the segments that became background.
 
     A later structure lies on top, and any structure lies on top of other segments.
     """
-    numbers = list(itertools.takewhile(lambda n: any(f"segment{n}_{key}" in fields for key in KEYS), itertools.count()))
+    names = segment_names(fields)
+    numbers = range(len(names))
     # Before version 4.11, each segment had a layer of its own, with the value 1.
     places = [(int(_field(fields, n, "layer") or n), int(_field(fields, n, "labelvalue") or 1)) for n in numbers]
     values = [value for _, value in places]
     if len(set(values)) < len(values):  # as Slicer numbers them in an export
         values = [number + 1 for number in numbers]
-    names = [_field(fields, n, "name") or f"Segment_{n + 1}" for n in numbers]
     values = _by_name(names, values, file_values)
     merged = np.zeros(layers.shape[:3], np.float32)
     for n in sorted(numbers, key=lambda n: values[n] in file_values.values()):

@@ -79,6 +79,8 @@ def radiograph_tensor(radiograph: Radiograph, source: Path | str) -> MetaTensor:
     image.meta.update(no_plane=radiograph.no_plane, is_turned=radiograph.is_turned)
     if radiograph.plane is not None:
         image.meta["plane"] = radiograph.plane
+    if radiograph.to_view is not None:
+        image.affine, image.meta["is_oriented"] = torch.as_tensor(radiograph.to_view), True
     return image
 
 

@@ -167,6 +167,8 @@ def test_a_planned_model_stays_until_its_structures_change_or_it_is_planned_agai
     assert command(*custom, "--labels", "disc") == 0
     blind, before = plan_of(bundle(app, "custom") / "models"), contents(bundle(app, "custom"))
     assert parsed(app, "custom", "train.json", "model").to_dict() == blind
+    assert command("segment", studies, "--weights", bundle(app, "custom") / "models", "--out", tmp_path / "out") == 1
+    assert "have not been trained" in capsys.readouterr().err
     write(large, studies / "labels/final/$first.png")
     assert command(*custom, "--labels", "disc") == command("label-app", app) == 0
     assert command("label-app", app, "--restore") == 0

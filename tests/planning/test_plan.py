@@ -8,7 +8,7 @@ from capsnet_monai.networks import CapsUNet
 from capsnet_monai.planning import batch_size_for, plan_model
 from capsnet_monai.planning.budget import find_budget
 from capsnet_monai.planning.geometry import plan_layers, plan_patch, plan_spacing
-from capsnet_monai.planning.intensities import has_air, names_ct
+from capsnet_monai.planning.intensities import looks_like_ct, names_ct
 from capsnet_monai.planning.shapes import axes_to_mirror, shapes_in
 from tests.own_data import ball, ct, discs, write
 
@@ -98,7 +98,9 @@ def test_nothing_is_mirrored_along_an_axis_on_which_the_labels_have_sides():
     assert mirrored(lambda centre, random: ((centre[0], 15), random.uniform(5, 59, 2))) == [0]
 
 
-@pytest.mark.parametrize("name", ["left_kidney", "Kidney-R", "kidneyL", "LeftLung", "rightlung", "lh.insula"])
+@pytest.mark.parametrize(
+    "name", ["left_kidney", "Kidney-R", "kidneyL", "LeftLung", "rightlung", "lh.insula", "Lt_Parotid"]
+)
 def test_nothing_is_mirrored_if_a_name_has_a_side(name):
     assert mirrored(anywhere, [name, "b"]) == []
 
@@ -110,7 +112,8 @@ def test_words_that_only_hold_a_side_are_none():
 def test_a_ct_is_told_by_its_name_or_its_air(tmp_path):
     assert all(map(names_ct, ["CT", "ct", "CBCT", "CT_arterial", "CTA"]))
     assert not any(map(names_ct, ["OCT", "SPECT", "T1", "duct"]))
-    assert not has_air(torch.randn(20, 20, 20) * 1000)
+    assert not looks_like_ct(torch.randn(20, 20, 20) * 1000)
+    assert [looks_like_ct(torch.rand(9, 9, 9) * top, is_named=True) for top in (1, 1000)] == [False, True]
     [(low, high)] = planned(tmp_path / "ct", map(ct, range(3)), "nii").intensities
     assert low < 30 < 500 < high
     shifted = [(image + 1024, label) for image, label in map(ct, range(3))]

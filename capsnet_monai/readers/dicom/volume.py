@@ -42,7 +42,8 @@ class Slice:
         return same_size and bool(np.allclose(self.plane, other.plane, atol=2e-3 * np.abs(self.plane).max()))
 
 
-def read_dicom_volume(files: Sequence[Path]) -> Volume:
+def read_dicom_volume(files: Sequence[Path], of_head: bool = True) -> Volume:
+    """Unless it is ``of_head``, any modality passes without a warning."""
     slices, affine = stack_slices(files)
     first = slices[0].header
     places = {(part.path, part.frame): index for index, part in enumerate(slices)}
@@ -54,7 +55,8 @@ def read_dicom_volume(files: Sequence[Path]) -> Volume:
                 if (path, frame) in places:
                     voxels[places[path, frame]] = rows
     modality = first.get("Modality") or "MR"
-    doubts = [] if modality in ("MR", "OT") else [f"the header says that the modality is {modality}, not MR"]
+    is_expected = modality in ("MR", "OT") or not of_head
+    doubts = [] if is_expected else [f"the header says that the modality is {modality}, not MR"]
     if len({part.header.get("SeriesInstanceUID") for part in slices}) > 1:
         doubts.append("each of its files has a series UID of its own, so they were joined by their places")
     if len(paths) < (total := first.get("InConcatenationTotalNumber") or 0):

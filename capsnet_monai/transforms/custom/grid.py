@@ -25,7 +25,7 @@ class Axes:
     """The order and the directions in which a grid's axes come nearest to right, anterior and superior."""
 
     def __init__(self, affine: np.ndarray, shape: Sequence[int]) -> None:
-        self.orientation = io_orientation(affine)[: len(shape)]  # a picture's affine is the identity
+        self.orientation = io_orientation(affine)[: len(shape)]  # a picture's affine only turns it
         self.order = np.argsort(self.orientation[:, 0]).tolist()
         self.flipped = [1 + axis for axis, sign in enumerate(self.orientation[:, 1]) if sign < 0]
         self.shape, self.spacing = [shape[axis] for axis in self.order], voxel_sizes(affine)[self.order]

@@ -26,6 +26,7 @@ class ScaleChannelsd(Transform):
     """
 
     def __init__(self, model: CustomModel) -> None:
+        self.channel_names = model.channel_names
         self.intensities, self.together = model.intensities, model.colour != NEVER
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
@@ -44,7 +45,13 @@ class ScaleChannelsd(Transform):
             else:
                 low, high = scaling
                 out.clamp_(low, high).sub_((low + high) / 2).mul_(2 * WINDOW_END / (high - low))
-        return {**data, "image": with_voxels(image, scaled)}
+        result = with_voxels(image, scaled)
+        blank = [
+            name for name, channel in zip(self.channel_names, scaled, strict=True) if channel.min() == channel.max()
+        ]
+        if blank and len(voxels) > 1 and not self.together:
+            result.meta["warnings"] = [*image.meta["warnings"], f"the channel {' and '.join(blank)} is blank"]
+        return {**data, "image": result}
 
 
 def finite_sample(voxels: Tensor) -> np.ndarray:

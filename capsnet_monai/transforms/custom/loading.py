@@ -1,5 +1,6 @@
 """Load an image with all its channels, and its label map on the same grid."""
 
+import math
 import os
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
@@ -11,9 +12,11 @@ import torch
 from monai.data import MetaTensor
 from monai.transforms import Transform
 from nibabel.affines import apply_affine, voxel_sizes
+from torch.nn import functional as F
 
 from capsnet_monai.errors import InputError
-from capsnet_monai.geometry.grids import with_voxels
+from capsnet_monai.geometry.grids import occupied, with_voxels
+from capsnet_monai.geometry.label_fit import ramp_share
 from capsnet_monai.geometry.resampling import resample
 from capsnet_monai.models.custom import ALWAYS, NEVER
 from capsnet_monai.readers.channels import (
@@ -22,14 +25,15 @@ from capsnet_monai.readers.channels import (
     grid_difference,
     has_colour,
     read_channels,
+    read_label_picture,
     read_label_volume,
     stacked,
 )
 from capsnet_monai.readers.content import Radiograph
 from capsnet_monai.readers.memory import NAME
 from capsnet_monai.readers.tensors import on_its_scan, with_named_segments
-from capsnet_monai.transforms.chest.references import LoadChestLabelsd
-from capsnet_monai.transforms.label_checks import refusal
+from capsnet_monai.transforms.custom.grid import Axes
+from capsnet_monai.transforms.label_checks import FEW_VALUES, MOST_RAMPS, refusal
 
 # The key of the image as it was loaded, on whose grid the label and the mask lie.
 ORIGINAL = "original"
@@ -76,7 +80,7 @@ class LoadChannelsd(Transform):
             is_whole = file_count == 1 and len(planes) == len(self.channel_names)
             return planes if is_whole or len(planes) not in (3, 4) else [as_grey(planes)]
         if has_colour(planes):
-            return planes[:3] if len(planes) == 4 else planes  # without alpha
+            return planes[:3] if len(planes) == 4 else planes  # without an array's alpha
         doubt = ["the picture is grey, and the model has seen only colour"] * (self.colour == ALWAYS)
         return [replace(planes[0], warnings=[*planes[0].warnings, *doubt])] * 3
 
@@ -86,23 +90,32 @@ class LoadLabelMapd(Transform):
 
     Args:
         file_values: those that 3D Slicer's segments get by their names.
-        check: refuse a label with fractional values, or a volume's that covers another region than its image.
+        check: refuse a label that was interpolated, or a volume's that covers another region than its image.
     """
 
     def __init__(self, file_values: Mapping[str, int], check: bool = True) -> None:
         self.file_values, self.check = dict(file_values), check
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
-        image = data[ORIGINAL]
+        image, path = data[ORIGINAL], Path(data["label"])
+        if not os.path.lexists(path):
+            raise InputError(f"{path}: no such file. In a folder, a label has its image's name, with or without _seg")
         if image.ndim == 3:
-            labels = LoadChestLabelsd(self.file_values, ORIGINAL)(data)["label"]
+            labels = _on_picture(image, read_label_picture(path, self.file_values))
         else:
-            labels = self._on_grid_of(image, on_its_scan(read_label_volume(Path(data["label"])), image))
+            labels = self._on_grid_of(image, on_its_scan(read_label_volume(path), image))
         values = labels.as_tensor().nan_to_num(0)
         whole = values.round()
         if self.check and (values.sub_(whole).abs_() > ROUNDING).any():
             raise refusal(labels, "it has fractional values; resample labels by nearest neighbour")
+        if self.check and self._was_smoothed(whole[0].numpy()):
+            raise refusal(labels, "many values run up and down at its edges, as smoothing makes them; threshold it")
         return {**data, "label": with_voxels(labels, whole)}
+
+    def _was_smoothed(self, labels: np.ndarray) -> bool:
+        """Thin nested layers run up and down too, but they are few or have names."""
+        unnamed = set(np.unique(labels[labels != 0]).tolist()) - set(self.file_values.values())
+        return len(unnamed) > FEW_VALUES and ramp_share(labels[occupied(labels)]) > MOST_RAMPS
 
     def _on_grid_of(self, image: MetaTensor, stored: MetaTensor) -> MetaTensor:
         labels = with_named_segments(stored, self.file_values)
@@ -113,6 +126,19 @@ class LoadLabelMapd(Transform):
             raise refusal(labels, f"{difference} of {image.meta['filename_or_obj']}, and it covers another region")
         voxels = resample(labels.as_tensor(), labels.affine.numpy(), image.affine.numpy(), image.shape[1:], "nearest")
         return with_voxels(labels, voxels, image.affine.numpy())
+
+
+def _on_picture(image: MetaTensor, labels: MetaTensor) -> MetaTensor:
+    """Turned by both affines if both say how they lie, and otherwise pixel for pixel, at any resolution."""
+    pixels = labels.as_tensor()
+    if all(one.meta.get("is_oriented") for one in (image, labels)):
+        own, wanted = (Axes(one.affine.numpy(), one.shape[1:]) for one in (labels, image))
+        pixels = wanted.as_stored(own.sorted(pixels))
+    (width, height), size = pixels.shape[1:], image.shape[1:]
+    if not math.isclose(width / height, size[0] / size[1], rel_tol=0.01):
+        source = labels.meta["filename_or_obj"]
+        raise InputError(f"{source}: {width}×{height} pixels do not fit its image of {size[0]}×{size[1]}")
+    return with_voxels(labels, F.interpolate(pixels[None], size, mode="nearest-exact")[0], image.affine.numpy())
 
 
 def _cover_the_same(one: MetaTensor, other: MetaTensor) -> bool:

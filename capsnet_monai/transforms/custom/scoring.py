@@ -1,7 +1,8 @@
 """Score the mask of a user's own structures against its reference."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
+from typing import Any
 
 import torch
 from monai.data import MetaTensor
@@ -11,6 +12,7 @@ from capsnet_monai.models.custom import CustomModel
 from capsnet_monai.transforms.brain.scoring import ScoreVolumesd
 from capsnet_monai.transforms.chest.scoring import ScoreAreasd
 from capsnet_monai.transforms.labels import relabel
+from capsnet_monai.transforms.quality import with_warning
 from capsnet_monai.transforms.scoring import ScoreStructuresd
 
 
@@ -26,6 +28,13 @@ class ScoreMaskd(ScoreStructuresd):
         self.metrics = (ScoreAreasd if model.spatial_dims == 2 else ScoreVolumesd).metrics
         self.values = {file_values[name]: value for name, value in model.labels.items()}
         self.ignore_value = ignore_value
+
+    def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+        case, label = super().__call__(data), data["label"]
+        is_unscored = all(math.isnan(scores["dice"]) for scores in case["scores"].values())
+        if is_unscored and (others := label.as_tensor()[~self._ignored(label)].unique()).any():
+            return with_warning(case, f"its label has none of the structures' values, but has {others.abs().max():g}")
+        return case
 
     def reference(self, mask: MetaTensor, label: MetaTensor) -> Tensor:
         """Where the label is ignored, it agrees with the mask."""

@@ -24,7 +24,7 @@ from tests.own_data import (
     write_discs,
     write_nnunet,
 )
-from tests.phantoms import command, dice, read_means, read_rows, save, voxels
+from tests.phantoms import command, dice, read_means, read_rows, save, voxels, write_json
 from tests.radiographs import pixels
 
 
@@ -229,3 +229,41 @@ def test_a_picture_can_be_written_as_a_bids_derivative(disc_run, tmp_path):
     assert segment(disc_run, tmp_path / "out", write(image, tmp_path / "sub-01_photo.png"), "--bids")[0] == 0
     [mask] = (tmp_path / "out/sub-01").rglob("*_dseg.nii.gz")
     assert dice(voxels(mask)[..., 0].T > 0, truth > 0) > 0.95
+
+
+def test_a_blank_channel_gets_a_warning(channel_run):
+    image = np.moveaxis(four_channels(50)[0], 3, 0)
+    image[1], image[3] = 0, np.nan
+    assert "the channel T1c and FLAIR is blank" in Segmenter("custom", channel_run)(image, np.eye(4)).message
+
+
+def test_a_data_set_with_the_channels_in_another_order_is_refused(channel_run, tmp_path, capsys):
+    data = shutil.copytree(channel_run.parent / "data", tmp_path / "data")
+    write_json(data / "dataset.json", {"labels": {"core": 1}, "channel_names": ["flair", "t1", "t1c", "t2"]})
+    for action in "train", "evaluate":
+        assert command(action, "custom", "--data", data, "--weights", channel_run, "--out", tmp_path / action) == 1
+        assert "but the model's are T1, T1c, T2, FLAIR" in capsys.readouterr().err
+
+
+def test_a_fault_in_the_test_section_is_not_taken_for_its_absence(channel_run, tmp_path, capsys):
+    data = shutil.copytree(channel_run.parent / "data", tmp_path / "data")
+    shutil.copy(data / "labelsTs/case6.nii.gz", data / "labelsTs/case7.nii.gz")
+    assert command("evaluate", "custom", "--data", data, "--weights", channel_run, "--out", tmp_path / "out") == 1
+    assert "case7.nii.gz: its image is missing" in capsys.readouterr().err
+
+
+def test_a_reference_in_other_values_gets_a_warning(disc_run, tmp_path):
+    data = write_discs(tmp_path / "data", 2)
+    write(discs(1)[1], data / "labels/tile_0001.png")
+    assert command("evaluate", "custom", "--data", data, "--weights", disc_run, "--out", tmp_path / "out") == 0
+    messages = [row["message"] for row in read_rows(tmp_path / "out/measurements.csv")]
+    assert messages == ["", "its label has none of the structures' values, but has 1"]
+
+
+def test_a_bids_trees_derivatives_are_no_inputs(ct_run, tmp_path):
+    for name in "sub-01/ct/sub-01_ct", "derivatives/manual/sub-01/sub-01_mask":
+        write(ct(50)[0], tmp_path / f"bids/{name}.nii", CT_SPACING)
+    write_json(tmp_path / "bids/dataset_description.json", {})
+    assert [row["mask"] for row in segment(ct_run, tmp_path / "out", tmp_path / "bids")[1]] == [
+        "sub-01/ct/sub-01_ct_seg.nii.gz"
+    ]

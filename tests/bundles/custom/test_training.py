@@ -183,3 +183,36 @@ def test_only_the_planned_task_has_folds(data, tmp_path, capsys):
     with pytest.raises(SystemExit):
         command("train", "brain", "--data", data, "--out", tmp_path / "run", "--fold", 0)
     assert "--fold is for the task custom" in capsys.readouterr().err
+
+
+def test_declared_grey_channels_that_every_case_lacks_are_refused(tmp_path, capsys):
+    write(discs(0)[0][..., 0], tmp_path / "imagesTr/a_0000.png")
+    write(discs(0)[1], tmp_path / "labelsTr/a.png")
+    write_json(tmp_path / "dataset.json", {"labels": {"cell": 1}, "channel_names": ["DAPI", "GFP", "mCherry"]})
+    assert train_custom(tmp_path, tmp_path / "run", 1) == 1
+    assert "GFP (a_0001.png) and mCherry (a_0002.png)" in capsys.readouterr().err
+
+
+def test_high_values_are_numbered_from_one_and_evaluate_remembers_them(tmp_path, capsys):
+    data = write_discs(tmp_path / "data", 2)
+    for seed in range(2):
+        write(discs(seed)[1] * np.uint16(65535), data / f"labels/tile_{seed:04}.png")
+    assert train_custom(data, tmp_path / "run", 1) == 1
+    assert "with --labels" in capsys.readouterr().err
+    assert train_custom(data, tmp_path / "run", 1, "--labels", "disc=65535") == 0
+    assert plan_of(tmp_path / "run")["labels"] == {"disc": 1}
+    assert command("evaluate", "custom", "--data", data, "--weights", tmp_path / "run", "--out", tmp_path / "out") == 0
+    assert read_rows(tmp_path / "out/summary.csv")[0]["cases"] == "2"
+
+
+def test_an_overlay_renumbers_the_masks_or_takes_one_of_monais_networks(data, tmp_path):
+    settings = {"labels": {"oedema": 10}, "architecture": {"name": "SegResNet", "arguments": {}}}
+    assert train_custom(data, tmp_path / "run", 1, **settings) == 0
+    assert torch.load(tmp_path / "run/checkpoint.pt")["file_values"] == {"oedema": 2}
+    assert plan_of(tmp_path / "run")["patch_size"] == [32, 32, 32]
+
+
+@pytest.mark.parametrize("change", [("--overlay", "unet"), ("--labels", "rim=1")])
+def test_resuming_with_another_network_or_other_structures_is_refused(data, tmp_path, capsys, change):
+    assert (train_custom(data, tmp_path / "run", 1), train_custom(data, tmp_path / "run", 2, *change)) == (0, 1)
+    assert "another network, other boxes or other labels" in capsys.readouterr().err
