@@ -54,9 +54,8 @@ def values_to_score(
     for run in _runs_of(weights) if preset is None and source is not None else ():
         if run["file_values"] != values:
             with suppress(InputError):  # it has only test cases
-                if split_identity({"all": _training_cases(source, model.task)})["all"] == sorted(
-                    chain(*run["cases"].values())
-                ):
+                [cases] = split_identity({"all": _training_cases(source, model.task)}).values()
+                if cases == sorted(chain(*run["cases"].values())):
                     return label_values(model.labels, run["file_values"])
     return values
 

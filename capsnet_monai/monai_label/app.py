@@ -109,10 +109,12 @@ def _keep_or_plan(
     task: str, folder: Path, studies: Path, labels: Mapping[str, int] | None, anew: bool, overlays: Sequence[str]
 ) -> Choice:
     present = folder / "models/model.pt"
-    if present.exists() and not (anew and labels):
-        if not anew and (kept := _choose(task, folder, None, False)) and labels in (None, kept.model.labels):
+    if present.exists() and not anew:
+        kept = _choose(task, folder, None, False)
+        if labels in (None, kept.model.labels):
             return kept
-        labels = labels or _description(task, present).labels
+    if present.exists() and not labels:
+        labels = _description(task, present).labels
     if not labels:
         raise InputError(
             f"the task {task} has no weights of its own; name your structures with --labels, or give --weights"

@@ -1,4 +1,4 @@
-"""Choose the network's grid, its patch, and its table of layers."""
+"""The rules for a spacing, a patch, and a table of layers."""
 
 import math
 from collections.abc import Sequence
