@@ -120,7 +120,12 @@ def test_the_command_gives_the_checkouts_mask(installed, cases, task, tmp_path):
 
 def test_the_bundles_lie_in_the_environment_and_monai_runs_one_from_there(installed, cases, tmp_path):
     roots = [Path(line) for line in run(installed / "capsnet-monai", "bundles", cwd=tmp_path).stdout.splitlines()]
-    assert [root.name for root in roots] == ["brain_mri_capsnet", "chest_xray_matwo", "whole_brain_capsnet"]
+    assert [root.name for root in roots] == [
+        "brain_mri_capsnet",
+        "chest_xray_matwo",
+        "whole_brain_capsnet",
+        "custom_capsnet",
+    ]
     assert all(root.is_relative_to(installed.parent) for root in roots)
     chest = roots[1]
     assert run(installed / "capsnet-monai", "bundles", "chest", cwd=tmp_path).stdout == f"{chest}\n"

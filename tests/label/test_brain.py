@@ -131,7 +131,15 @@ def test_six_cases_train_and_validate(server, cases, tmp_path):
 
 
 def test_the_manuals_commands_segment_train_restore_and_install_weights(server):
-    assert list(COMMANDS) == ["Install", "Start", "Segment", "Train", "Restore", "Your own weights"]
+    assert list(COMMANDS) == [
+        "Install",
+        "Start",
+        "Segment",
+        "Train",
+        "Restore",
+        "Your own weights",
+        "Your own structures",
+    ]
     assert COMMANDS["Start"].replace("\\", "").split()[-20:] == server.start_lines["brain"].split()[1:]
     server.shell(COMMANDS["Segment"])
     assert voxels(server.app / "icbm152_seg.nii.gz").shape == nibabel.load(ROOT / "demo/icbm152_t1.nii.gz").shape

@@ -197,7 +197,7 @@ def test_data_without_a_test_section_is_refused(phantom_folder, tmp_path, capsys
 @pytest.mark.parametrize(
     ("run", "message"),
     [
-        ({"task": "liver"}, "one of brain, chest, whole-brain, got 'liver'"),
+        ({"task": "liver"}, "one of brain, chest, whole-brain, custom, got 'liver'"),
         ({"task": "brain", "overlays": ["tinny"]}, "got 'tinny'"),
         ({"task": "brain", "seed": 1}, "'seed'"),
         ({"task": "brain", "seeds": [1, 1]}, "different whole numbers"),

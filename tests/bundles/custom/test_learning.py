@@ -267,3 +267,22 @@ def test_a_bids_trees_derivatives_are_no_inputs(ct_run, tmp_path):
     assert [row["mask"] for row in segment(ct_run, tmp_path / "out", tmp_path / "bids")[1]] == [
         "sub-01/ct/sub-01_ct_seg.nii.gz"
     ]
+
+
+def test_a_slices_mask_has_its_files_order_and_can_be_corrected_in_bids(disc_run, tmp_path):
+    (image, truth), affine = discs(50), nibabel.affines.from_matvec(np.diag([0.5, 0.5, 2]), [9, 8, 7])
+    scan = save(nibabel.Nifti1Image(image[:, :, None], affine), tmp_path / "sub-01_slice.nii")
+    segment(disc_run, tmp_path / "plain", scan)
+    assert dice(pixels(tmp_path / "plain/sub-01_slice_seg.png").T > 0, truth > 0) > 0.9
+    segment(disc_run, tmp_path / "out", scan, "--bids")
+    [path] = (tmp_path / "out/sub-01").rglob("*_dseg.nii.gz")
+    mask, placed = voxels(path), nibabel.load(path).affine
+    np.testing.assert_allclose(placed[:, [0, 1, 3]], affine[:, [0, 1, 3]])
+    for corrected, edited in (mask, "false"), (mask * (np.arange(32) < 16)[:, None, None], "true"):
+        save(nibabel.Nifti1Image(corrected, placed), path)
+        assert command("collect", tmp_path / "out") == 0
+        [row] = read_rows(tmp_path / "out/measurements.csv")
+        assert (row["edited"], float(row["label_255_mm2"])) == (
+            edited,
+            pytest.approx((corrected > 0).sum() / 4, abs=0.1),
+        )
