@@ -31,8 +31,6 @@ class CachedCases(PersistentDataset):
         mapped: read an entry only where it is used, which is quicker for a patch of a large volume.
     """
 
-    mapped = False
-
     def __init__(
         self, data: Sequence[Mapping[str, Any]], transform: Compose, cache_dir: str | Path, mapped: bool = False
     ) -> None:

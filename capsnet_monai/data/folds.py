@@ -5,10 +5,8 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
 from capsnet_monai.data.labelled import Case
-from capsnet_monai.data.people import people_in
+from capsnet_monai.data.people import hold_out, people_in
 from capsnet_monai.errors import InputError
 from capsnet_monai.readers.formats import without_extension
 from capsnet_monai.utils.files import read_json
@@ -25,14 +23,9 @@ def fold_of(cases: Sequence[Case], fold: int, source: Path) -> dict[str, list[Ca
         return _listed_fold(cases, fold, splits)
     _require_fold(fold, FOLD_COUNT, source)
     people = people_in(cases)
-    if len(subjects := sorted(set(people))) < FOLD_COUNT:
-        raise InputError(f"{source}: {FOLD_COUNT} folds need as many subjects, and it has {len(subjects)}")
-    # RandomState's stream is fixed across numpy releases, so a stored run keeps its split.
-    held_out = {subjects[index] for index in np.random.RandomState(0).permutation(len(subjects))[fold::FOLD_COUNT]}
-    return {
-        "training": [case for case, person in zip(cases, people, strict=True) if person not in held_out],
-        "validation": [case for case, person in zip(cases, people, strict=True) if person in held_out],
-    }
+    if (count := len(set(people))) < FOLD_COUNT:
+        raise InputError(f"{source}: {FOLD_COUNT} folds need as many subjects, and it has {count}")
+    return hold_out(cases, people, slice(fold, None, FOLD_COUNT))
 
 
 def _find_splits(folder: Path) -> Path | None:

@@ -1,7 +1,7 @@
 """Choose the cases and the label values by which to score weights. A data set may have no labelled test cases."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
@@ -11,7 +11,7 @@ from capsnet_monai.data.declarations import require_channel_order
 from capsnet_monai.data.labelled import Case, find_labelled_cases, find_list, section_names
 from capsnet_monai.data.nnunet import FOLDERS
 from capsnet_monai.data.presets import label_values
-from capsnet_monai.data.splits import split_identity, training_split
+from capsnet_monai.data.splits import case_identity, training_split
 from capsnet_monai.errors import InputError
 from capsnet_monai.models import CustomModel
 from capsnet_monai.models.weights import read_tensors
@@ -33,13 +33,13 @@ def cases_to_score(
         cases = find_labelled_cases(source, model.task, section)
     else:
         cases = _training_cases(source, model.task) if runs else []
-        if not (cases := [case for case in cases if all(_is_in(run["validation"], case) for run in runs)]):
+        if not (cases := [case for case in cases if all(case_identity(case) in run["validation"] for run in runs)]):
             raise InputError(
                 f"{source}: it has no labelled test cases, and none on which these weights were validated. "
                 "--fold scores the validation cases of one fold"
             )
         logger.info("There are no labelled test cases, so the run's %d validation cases are scored.", len(cases))
-    if seen := sum(any(_is_in(run["training"], case) for run in runs) for case in cases):
+    if seen := sum(any(case_identity(case) in run["training"] for run in runs) for case in cases):
         logger.warning(
             "the scores will lean high, since %d of the %d cases have the name of a training case", seen, len(cases)
         )
@@ -54,7 +54,7 @@ def values_to_score(
     for run in _runs_of(weights) if preset is None and source is not None else ():
         if run["file_values"] != values:
             with suppress(InputError):  # it has only test cases
-                [cases] = split_identity({"all": _training_cases(source, model.task)}).values()
+                cases = sorted(map(case_identity, _training_cases(source, model.task)))
                 if cases == sorted(chain(*run["cases"].values())):
                     return label_values(model.labels, run["file_values"])
     return values
@@ -77,7 +77,3 @@ def _runs_of(weights: Weights) -> list[dict[str, Any]]:
     """The checkpoints beside the weights."""
     checkpoints = filter(Path.is_file, (path.with_name("checkpoint.pt") for path in given_files(weights)))
     return [run for run in map(read_tensors, checkpoints) if isinstance(run, dict) and "cases" in run]
-
-
-def _is_in(members: Sequence[Any], case: Case) -> bool:
-    return split_identity({"one": [case]})["one"][0] in members

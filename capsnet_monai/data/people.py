@@ -6,6 +6,9 @@ import unicodedata
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from capsnet_monai.data.sources import source_at
 
@@ -23,6 +26,17 @@ def people_in(cases: Sequence[Case]) -> list[str]:
         for mark in _marks(case):
             people.merge(owners.setdefault(mark, case["subject"]), case["subject"])
     return [min(people.subset(case["subject"])) for case in cases]
+
+
+def hold_out(cases: Sequence[Any], people: Sequence[str], places: slice, seed: int = 0) -> dict[str, list[Any]]:
+    """The people at those ``places`` of a shuffled order are ``validation``, and the others ``training``."""
+    subjects = sorted(set(people))
+    # RandomState's stream is fixed across numpy releases, so a stored run keeps its split.
+    held_out = {subjects[index] for index in np.random.RandomState(seed).permutation(len(subjects))[places]}
+    return {
+        "training": [case for case, person in zip(cases, people, strict=True) if person not in held_out],
+        "validation": [case for case, person in zip(cases, people, strict=True) if person in held_out],
+    }
 
 
 def shared_subjects(first: Sequence[Case], second: Sequence[Case], task: str) -> list[str]:

@@ -6,11 +6,9 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from capsnet_monai.data.folds import fold_of
 from capsnet_monai.data.labelled import Case, find_labelled_cases, find_list, listed_cases, section_names
-from capsnet_monai.data.people import people_in, shared_subjects
+from capsnet_monai.data.people import hold_out, people_in, shared_subjects
 from capsnet_monai.errors import InputError
 from capsnet_monai.models.weights import read_tensors
 from capsnet_monai.tasks import find_task
@@ -70,10 +68,11 @@ def split_by_subject(cases: Sequence[Case], validation_fraction: float, seed: in
 
 def split_identity(split: Mapping[str, Sequence[Mapping[str, str]]]) -> dict[str, list[list[str]]]:
     """What a checkpoint keeps of a split. It has no folders, so that the data may move."""
-    return {
-        section: sorted([case.get("subject", ""), Path(case["image"]).name] for case in members)
-        for section, members in split.items()
-    }
+    return {section: sorted(map(case_identity, members)) for section, members in split.items()}
+
+
+def case_identity(case: Mapping[str, str]) -> list[str]:
+    return [case.get("subject", ""), Path(case["image"]).name]
 
 
 def _split(cases: Sequence[Case], people: Sequence[str], validation_fraction: float, seed: int = 0) -> Split:
@@ -81,12 +80,7 @@ def _split(cases: Sequence[Case], people: Sequence[str], validation_fraction: fl
         raise InputError(f"validation_fraction must be at least 0 and below 1, got {validation_fraction}")
     subjects = sorted(set(people))
     count = min(max(1, round(validation_fraction * len(subjects))), len(subjects) - 1) if validation_fraction else 0
-    # RandomState's stream is fixed across numpy releases, so a stored run keeps its split.
-    held_out = {subjects[index] for index in np.random.RandomState(seed).permutation(len(subjects))[:count]}
-    return {
-        "training": [case for case, person in zip(cases, people, strict=True) if person not in held_out],
-        "validation": [case for case, person in zip(cases, people, strict=True) if person in held_out],
-    }
+    return hold_out(cases, people, slice(count), seed)
 
 
 def _first_releases_split(cases: Sequence[Case], validation_fraction: float, run: str | Path | None) -> Split | None:

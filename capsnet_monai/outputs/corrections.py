@@ -20,11 +20,10 @@ from capsnet_monai.outputs.records import InputFiles, Record
 from capsnet_monai.outputs.setups import Setup
 from capsnet_monai.readers.tensors import on_its_scan
 from capsnet_monai.tasks import find_task
+from capsnet_monai.transforms.label_checks import ROUNDING
 from capsnet_monai.utils.files import read_json, write_text
 
 LEFT_ALONE = "It was left as it is: mend it, or delete it to get a new mask"
-# A file that was saved with a scale factor holds values such as 59.0004.
-ROUNDING = 0.05
 
 logger = logging.getLogger(__name__)
 

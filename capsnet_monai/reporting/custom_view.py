@@ -10,15 +10,23 @@ from PIL import Image
 from capsnet_monai.models.custom import NEVER, Z_SCORE, CustomModel
 from capsnet_monai.reporting.closeups import Closeup, Slicer
 from capsnet_monai.reporting.cohort import Measure
-from capsnet_monai.reporting.overlays import draw_overlay, width_at
-from capsnet_monai.reporting.panels import Picture, draw_panel, windowed
+from capsnet_monai.reporting.overlays import draw_overlay
+from capsnet_monai.reporting.panels import Picture, windowed
 from capsnet_monai.reporting.slices import draw_slices
-from capsnet_monai.reporting.views import ALL_ROUND, MOST_CLOSEUPS, RADIOGRAPH_PIXELS, VolumeView, as_title
+from capsnet_monai.reporting.views import (
+    ALL_ROUND,
+    FLAT_OPACITY,
+    MOST_CLOSEUPS,
+    RADIOGRAPH_PIXELS,
+    VolumeView,
+    as_title,
+    flat_picture,
+)
 from capsnet_monai.transforms.custom.loading import ORIGINAL
 from capsnet_monai.transforms.custom.measuring import size_units
 
 UNIT_SIGNS = {"mm3": "mm³", "mm2": "mm²", "px": "px"}
-PICTURE_HEIGHT, OPACITY = 384, 0.1
+PICTURE_HEIGHT = 384
 # A picture has no known left and right.
 NO_SIDES = "  "
 # The report's margins and fields are made for a head of this length in mm. Others are drawn to that scale.
@@ -47,19 +55,12 @@ class CustomView(VolumeView):
     def draw(self, case: Mapping[str, Any]) -> Image.Image:
         if self.model.spatial_dims == 3:
             return draw_slices(case["image"], case["pred"])
-        return draw_overlay(*self._picture_and_mask(case), NO_SIDES, PICTURE_HEIGHT, OPACITY)
+        return draw_overlay(*self._picture_and_mask(case), NO_SIDES, PICTURE_HEIGHT, FLAT_OPACITY)
 
     def pictures(self, case: Mapping[str, Any]) -> list[Picture]:
         if self.model.spatial_dims == 3:
             return self.sliced(case)
-        pixels, mask = self._picture_and_mask(case)
-        shown = Image.fromarray(pixels)
-        shown.thumbnail((RADIOGRAPH_PIXELS, RADIOGRAPH_PIXELS), Image.Resampling.BILINEAR)
-        labels = Image.fromarray(mask).resize(
-            (width_at(PICTURE_HEIGHT, mask), PICTURE_HEIGHT), Image.Resampling.NEAREST
-        )
-        panel = draw_panel(np.asarray(shown), np.asarray(labels), "", NO_SIDES, PICTURE_HEIGHT, OPACITY)
-        return [{"title": "", "panels": [panel]}]
+        return [flat_picture(*self._picture_and_mask(case), NO_SIDES, PICTURE_HEIGHT, PICTURE_HEIGHT)]
 
     def slicer(self, case: Mapping[str, Any]) -> Slicer:
         image = case.get(ORIGINAL, case["image"])

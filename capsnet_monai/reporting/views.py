@@ -31,6 +31,7 @@ ALONG_HIPPOCAMPUS: Planes = {"sagittal": (0.4, 0.7), "coronal": (0.8, 0.45, 0.15
 MOST_CLOSEUPS = 12
 # In pixels: a radiograph's height in the page, which is enough to enlarge it.
 RADIOGRAPH_PIXELS = 768
+FLAT_OPACITY = 0.1
 
 
 class View(ABC):
@@ -215,20 +216,23 @@ class ChestView(View):
             self.measures += [Measure(f"{name}_{ending}", name, unit) for name in model.labels]
 
     def draw(self, case: Mapping[str, Any]) -> Image.Image:
-        return draw_overlay(*_radiograph_and_mask(case), "RL", self.overlay_height, opacity=0.1)
+        return draw_overlay(*_radiograph_and_mask(case), "RL", self.overlay_height, FLAT_OPACITY)
 
     def pictures(self, case: Mapping[str, Any]) -> list[Picture]:
-        pixels, mask = _radiograph_and_mask(case)
-        grey = Image.fromarray(pixels)
-        grey.thumbnail((RADIOGRAPH_PIXELS, RADIOGRAPH_PIXELS), Image.Resampling.BILINEAR)
         # An outline is one pixel wide, and must not fade when the page shrinks it.
-        height = self.overlay_height * 7 // 6
-        labels = np.asarray(Image.fromarray(mask).resize((width_at(height, mask), height), Image.Resampling.NEAREST))
-        return [{"title": "", "panels": [draw_panel(np.asarray(grey), labels, "", "RL", self.overlay_height, 0.1)]}]
+        return [flat_picture(*_radiograph_and_mask(case), "RL", self.overlay_height, self.overlay_height * 7 // 6)]
 
     def meanings(self) -> dict[str, tuple[str, str]]:
         ratio = "The heart's width over that of both lungs together."
         return super().meanings() | {RATIO: (ratio, ""), EXPECTED_DICE: (DICE_MEANING, "")}
+
+
+def flat_picture(pixels: np.ndarray, mask: np.ndarray, sides: str, height: int, overlay_rows: int) -> Picture:
+    """Of a 2D image and its mask, as uint8 (rows, columns), shown at that ``height``."""
+    shown = Image.fromarray(pixels)
+    shown.thumbnail((RADIOGRAPH_PIXELS, RADIOGRAPH_PIXELS), Image.Resampling.BILINEAR)
+    labels = Image.fromarray(mask).resize((width_at(overlay_rows, mask), overlay_rows), Image.Resampling.NEAREST)
+    return {"title": "", "panels": [draw_panel(np.asarray(shown), np.asarray(labels), "", sides, height, FLAT_OPACITY)]}
 
 
 def _radiograph_and_mask(case: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray]:

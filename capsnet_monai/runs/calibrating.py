@@ -10,7 +10,7 @@ import numpy as np
 from monai.transforms import Compose
 
 from capsnet_monai.data.labelled import Case
-from capsnet_monai.data.splits import split_identity, training_split
+from capsnet_monai.data.splits import case_identity, training_split
 from capsnet_monai.errors import InputError, find_cause
 from capsnet_monai.models.calibration import description_of, store_calibration
 from capsnet_monai.models.curve_fitting import fit_slopes
@@ -100,7 +100,7 @@ def calibrate(
 
 def _validated_in(run: Mapping[str, Any], cases: Sequence[Case], source: str | Path) -> list[Case]:
     wanted = run["cases"]["validation"]
-    found = [case for case in cases if split_identity({"one": [case]})["one"][0] in wanted]
-    if split_identity({"validation": found})["validation"] != wanted:
+    found = [case for case in cases if case_identity(case) in wanted]
+    if sorted(map(case_identity, found)) != wanted:
         raise InputError(f"{source}: its cases are not those that these weights were validated on; give the run's data")
     return found

@@ -33,6 +33,8 @@ AXES = {
 }
 # Where many structures meet, some pass through a third value by chance.
 FEW_VALUES, MOST_RAMPS_OF_FEW, MOST_RAMPS = 8, 0.15, 0.4
+# A file that was saved with a scale factor holds values such as 59.0004.
+ROUNDING = 0.05
 GIVE_AFFINE = ", but it has the image's shape; give it the image's affine"
 
 

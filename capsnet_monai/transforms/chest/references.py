@@ -1,7 +1,7 @@
 """Load the label map of a radiograph."""
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ import torch
 from monai.data import MetaTensor
 from monai.transforms import Transform
 from scipy import ndimage
+from torch import Tensor
 from torch.nn import functional as F
 
 from capsnet_monai.errors import InputError
@@ -36,18 +37,24 @@ class LoadChestLabelsd(Transform):
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         path, film = Path(data["label"]), data[self.image_key]
         labels = read_chest_labels(path, self.file_values)
-        (width, height), size = labels.shape[1:], tuple(film.meta["spatial_shape"].tolist())
+        size = tuple(film.meta["spatial_shape"].tolist())
         if (to_label := _part_or_whole(labels.meta, film.meta)) is not None:
             placed = ndimage.affine_transform(
                 labels.numpy()[0], to_label, output_shape=size, order=0, mode="grid-constant"
             )
             resized = torch.from_numpy(placed)[None]
-        elif math.isclose(width / height, size[0] / size[1], rel_tol=0.01):
-            resized = F.interpolate(labels.as_tensor()[None], size, mode="nearest-exact")[0]
         else:
-            raise InputError(f"{path}: {width}×{height} pixels do not fit its image of {size[0]}×{size[1]}")
+            resized = stretched(labels.as_tensor(), size, path)
         labels.meta["quarter_turns"] = find_turns(film.as_tensor()) if self.puts_right else lie_of(film).turns
         return {**data, "label": MetaTensor(resized).copy_meta_from(labels)}
+
+
+def stretched(labels: Tensor, size: Sequence[int], source: object) -> Tensor:
+    """A label map of (1, width, height) at its image's ``size``, whose proportions it must have."""
+    width, height = labels.shape[1:]
+    if not math.isclose(width / height, size[0] / size[1], rel_tol=0.01):
+        raise InputError(f"{source}: {width}×{height} pixels do not fit its image of {size[0]}×{size[1]}")
+    return F.interpolate(labels[None], tuple(size), mode="nearest-exact")[0]
 
 
 def _part_or_whole(label: Mapping[str, Any], image: Mapping[str, Any]) -> np.ndarray | None:

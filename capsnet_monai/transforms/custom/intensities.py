@@ -35,21 +35,20 @@ class ScaleChannelsd(Transform):
         samples = [finite_sample(channel) for channel in voxels]
         if not any(sample.size for sample in samples):
             raise InputError(f"{image.meta['filename_or_obj']}: none of its values is a number")
+        shared = _moments(np.concatenate(samples)) if self.together else None
         scaled = torch.empty(voxels.shape)
         for channel, sample, scaling, out in zip(voxels, samples, self.intensities, scaled, strict=True):
             darkest = float(sample.min()) if sample.size else 0
             torch.nan_to_num(channel, darkest, darkest, darkest, out=out)
             if scaling == Z_SCORE:
-                mean, deviation = _moments(np.concatenate(samples) if self.together else sample)
+                mean, deviation = shared or _moments(sample)
                 out.sub_(mean).div_(deviation).clamp_(-MOST_DEVIATIONS, MOST_DEVIATIONS)
             else:
                 low, high = scaling
                 out.clamp_(low, high).sub_((low + high) / 2).mul_(2 * WINDOW_END / (high - low))
         result = with_voxels(image, scaled)
-        blank = [
-            name for name, channel in zip(self.channel_names, scaled, strict=True) if channel.min() == channel.max()
-        ]
-        if blank and len(voxels) > 1 and not self.together:
+        apart = zip(self.channel_names, scaled, strict=True) if len(voxels) > 1 and not self.together else ()
+        if blank := [name for name, channel in apart if channel.min() == channel.max()]:
             result.meta["warnings"] = [*image.meta["warnings"], f"the channel {' and '.join(blank)} is blank"]
         return {**data, "image": result}
 

@@ -1,6 +1,5 @@
 """Load an image with all its channels, and its label map on the same grid."""
 
-import math
 import os
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
@@ -12,7 +11,6 @@ import torch
 from monai.data import MetaTensor
 from monai.transforms import Transform
 from nibabel.affines import apply_affine, voxel_sizes
-from torch.nn import functional as F
 
 from capsnet_monai.errors import InputError
 from capsnet_monai.geometry.grids import occupied, with_voxels
@@ -32,13 +30,12 @@ from capsnet_monai.readers.channels import (
 from capsnet_monai.readers.content import Radiograph
 from capsnet_monai.readers.memory import NAME
 from capsnet_monai.readers.tensors import on_its_scan, with_named_segments
+from capsnet_monai.transforms.chest.references import stretched
 from capsnet_monai.transforms.custom.grid import Axes
-from capsnet_monai.transforms.label_checks import FEW_VALUES, MOST_RAMPS, refusal
+from capsnet_monai.transforms.label_checks import FEW_VALUES, MOST_RAMPS, ROUNDING, refusal
 
 # The key of the image as it was loaded, on whose grid the label and the mask lie.
 ORIGINAL = "original"
-# A file that was saved with a scale factor holds values such as 59.0004.
-ROUNDING = 0.05
 
 
 class LoadChannelsd(Transform):
@@ -134,11 +131,7 @@ def _on_picture(image: MetaTensor, labels: MetaTensor) -> MetaTensor:
     if all(one.meta.get("is_oriented") for one in (image, labels)):
         own, wanted = (Axes(one.affine.numpy(), one.shape[1:]) for one in (labels, image))
         pixels = wanted.as_stored(own.sorted(pixels))
-    (width, height), size = pixels.shape[1:], image.shape[1:]
-    if not math.isclose(width / height, size[0] / size[1], rel_tol=0.01):
-        source = labels.meta["filename_or_obj"]
-        raise InputError(f"{source}: {width}×{height} pixels do not fit its image of {size[0]}×{size[1]}")
-    return with_voxels(labels, F.interpolate(pixels[None], size, mode="nearest-exact")[0], image.affine.numpy())
+    return with_voxels(labels, stretched(pixels, image.shape[1:], labels.meta["filename_or_obj"]), image.affine.numpy())
 
 
 def _cover_the_same(one: MetaTensor, other: MetaTensor) -> bool:
