@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from capsnet_monai.geometry.candidates import candidates_of
 from capsnet_monai.inspection.passes import Pass, numbered
+from capsnet_monai.kernels.largest import largest
 from capsnet_monai.models import BrainModel, CustomModel, WholeBrainModel
 from capsnet_monai.models.atlas_space import OVERLAP_MM, SHAPE, cells_to_label, with_coordinates
 from capsnet_monai.models.greys import like_t1
@@ -23,7 +24,7 @@ from capsnet_monai.networks.onednn import PreferOneDNN
 from capsnet_monai.utils.contrasts import T1
 
 # The logits that are held at once, whatever the number of classes. They then stay in the cache.
-MOST_LOGITS = 1_000_000
+MOST_LOGITS = 2_000_000
 # The first slice of the half that the network sees, and the place of its first voxel.
 HALF_START = SHAPE[0] // 2 - OVERLAP_MM
 HALF_FIRST_MM = 0.5 - np.array([OVERLAP_MM, *SHAPE[1:]]) / [1, 2, 2]
@@ -158,7 +159,7 @@ class HemisphereInferer(WholeInferer):
         for cells in wanted.nonzero().split(max(1, MOST_LOGITS // (8 * len(labels)))) if wanted.any() else ():
             with self._arithmetic(half):
                 logits = network.classify(*features, cells[None]).movedim(1, -1).reshape(len(cells), 8, -1).float()
-            best, classes = logits[..., :-1].topk(self.candidates)
+            best, classes = largest(logits, self.candidates, among=len(labels))
             found[cells.unbind(1)] = torch.cat([labels[classes, (logits[..., -1:] > 0).long()], best.softmax(-1)], -1)
         return unfold_cells(found[None, OVERLAP_MM // 2 :].flatten(4))[0].movedim(-1, 0)
 

@@ -73,7 +73,8 @@ def recording(network: nn.Module) -> Iterator[list[LayerCall]]:
 
     def note(name: str, layer: CapsuleLayer, arguments: Any, keywords: Any, parents: Tensor) -> None:
         given = dict(zip(("children", "skipped"), arguments, strict=False)) | keywords
-        parts = [given[part] for part in ("skipped", "children") if given.get(part) is not None]
+        order = ("children", "skipped") if isinstance(layer, MatrixCapsules) else ("skipped", "children")
+        parts = [given[part] for part in order if given.get(part) is not None]
         calls.append(LayerCall(name, layer, torch.cat(parts, 1), parents.clone(), strides.get(layer)))
 
     with ExitStack() as undoing, torch.no_grad():

@@ -72,7 +72,7 @@ class CapsUNet(nn.Module):
         coordinates: how many of the last ``in_channels`` are positions from -1 to 1, as in an atlas. They skip the
             first row. Their sines and cosines are added after each plain ``"down"``.
         detach_coupling: see :func:`dynamic_routing`.
-        fused, routing: see :class:`ConvCapsules`.
+        fused, routing: see :class:`ConvCapsules`. In inference on the CPU, plain rows have a fused kernel too.
         logits: only ``True``, so that it takes the same arguments as the other networks.
 
     Example::
@@ -119,7 +119,7 @@ class CapsUNet(nn.Module):
             return plain(spatial_dims, math.prod(children), math.prod(parents), kernel, stride)
 
         table = find_table(layers, NAMED_LAYERS)
-        rows = _build_rows(table, spatial_dims, in_channels - coordinates, coordinates, build)
+        rows = _build_rows(table, spatial_dims, in_channels - coordinates, coordinates, build, fused)
         last_up = max(index for index, row in enumerate(rows) if row.kind == "up")
         self.body, self.head = nn.ModuleList(rows[:last_up]), nn.ModuleList(rows[last_up:])
         self.output = nn.Linear(math.prod(table[-1][1:3]), out_channels)
@@ -167,7 +167,9 @@ class CapsUNet(nn.Module):
         return logits.movedim(-1, 1)
 
 
-def _build_rows(table: Table, spatial_dims: int, channels: int, coordinates: int, build: LayerBuilder) -> list[Row]:
+def _build_rows(
+    table: Table, spatial_dims: int, channels: int, coordinates: int, build: LayerBuilder, fused: bool
+) -> list[Row]:
     rows, children, skips, descents = list[Row](), [1, channels], list[int](), list[Any]()
     for index, row in enumerate(table):
         try:
@@ -178,7 +180,8 @@ def _build_rows(table: Table, spatial_dims: int, channels: int, coordinates: int
         sizes = inputs, math.prod(parents), skips.pop() if kind == "up" else 0
         strides = [for_each_axis("stride", stride, spatial_dims) for stride in (1, *descents)]
         steps = [math.prod(along) for along in zip(*strides, strict=True)]
-        rows.append(Row(kind, layer, sizes, coordinates if kind == "down" and not iterations else 0, index == 0, steps))
+        places = coordinates if kind == "down" and not iterations else 0
+        rows.append(Row(kind, layer, sizes, places, index == 0, steps, fused))
         children, skips = parents, skips + [inputs] * (kind == "down")
     require_return(descents)
     if all(row.kind == "same" for row in rows):

@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from monai.networks.layers import Conv
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from capsnet_monai.kernels.plain_row import CHANNEL_STEP, fused_plain_row
 from capsnet_monai.networks.cells import unfold_cells
 from capsnet_monai.networks.checks import Sides, for_each_axis
-from capsnet_monai.networks.layers import ConvCapsules
+from capsnet_monai.networks.layers import ConvCapsules, form_of
 from capsnet_monai.networks.onednn import convolve_one_channel
-from capsnet_monai.networks.paths import convolve_safely
+from capsnet_monai.networks.paths import convolve_safely, has_hooks, kernel_applies, kernel_takes_bfloat16
 from capsnet_monai.networks.routing import squash
 
 # The sines and cosines of a coordinate have wavelengths from 4 down to 1/4.
@@ -34,6 +36,7 @@ class Convolution(nn.Module):
         nn.init.kaiming_normal_(self.convolution.weight)
         self.kernel, self.reads_image = max(sides), (inputs, sides, strides) == (1, [3, 3, 3], [1, 1, 1])
         self.even_axes = [side % 2 == 0 for side in sides]
+        self.is_isotropic = len(set(sides)) == len(set(strides)) == 1
 
     def forward(self, features: Tensor) -> Tensor:
         if any(self.even_axes):
@@ -43,6 +46,11 @@ class Convolution(nn.Module):
         else:
             convolved = convolve_safely(self._convolve, features, self.kernel + self.reads_image)
         return convolved.movedim(1, -1)
+
+    @torch.jit.unused
+    def as_convolution(self) -> tuple[Tensor, Tensor, int]:
+        """The weight, the bias and the stride."""
+        return self.convolution.weight, self.convolution.bias, self.convolution.stride[0]
 
     @torch.jit.unused
     def _convolve(self, features: Tensor) -> Tensor:
@@ -60,9 +68,16 @@ class Upsampling(nn.Module):
         if for_each_axis("kernel", kernel, spatial_dims) != self.sides:
             raise ValueError(f'the kernel of a plain "up" row must be {stride}, got {kernel}.')
         self.linear = nn.Linear(inputs, outputs * math.prod(self.sides))
+        self.is_isotropic = set(self.sides) == {2}
 
     def forward(self, features: Tensor) -> Tensor:
         return unfold_cells(self.linear(features.movedim(1, -1)), self.sides)
+
+    @torch.jit.unused
+    def as_convolution(self) -> tuple[Tensor, Tensor, int]:
+        """The weight of the transposed convolution, a bias for each of its kernel's entries, and the stride."""
+        weight = self.linear.weight.unflatten(0, [*self.sides, -1]).movedim((-1, -2), (0, 1))
+        return weight, self.linear.bias, self.sides[0]
 
 
 class Routing(nn.Module):
@@ -85,13 +100,22 @@ class Row(nn.Module):
         channels: of its input, of its output, and of the features that it is joined with, or 0.
         coordinates: how many it adds the sines and cosines of.
         steps: how many of the image's voxels lie between two of its output's, along each axis.
+        fused: run a plain row as one kernel where that applies: on the CPU, without gradients, with one kernel size
+            and stride for all axes, and with channels in multiples of 16.
     """
 
     def __init__(
-        self, kind: str, layer: nn.Module, channels: Sequence[int], coordinates: int, first: bool, steps: Sequence[int]
+        self,
+        kind: str,
+        layer: nn.Module,
+        channels: Sequence[int],
+        coordinates: int,
+        first: bool,
+        steps: Sequence[int],
+        fused: bool = True,
     ) -> None:
         super().__init__()
-        self.steps = list(steps)
+        self.steps, self.fused = list(steps), fused
         inputs, outputs, joined = channels
         self.kind, self.layer, self.plain = kind, layer, not isinstance(layer, Routing)
         self.residual = kind == "same" and inputs == outputs
@@ -99,19 +123,67 @@ class Row(nn.Module):
         self.place = nn.Linear(2 * OCTAVES * coordinates, outputs, bias=False) if coordinates else None
         # The first row keeps the image's scale.
         self.norm = nn.LayerNorm(outputs) if self.plain and not first else nn.Identity()
+        fills_vectors = inputs % CHANNEL_STEP == outputs % CHANNEL_STEP == 0
+        self.has_kernel = self.plain and not first and fills_vectors and bool(layer.is_isotropic)
+        self.built_as = self._form()
 
     def forward(self, features: Tensor, skipped: Tensor, places: Tensor) -> Tensor:
+        if not torch.jit.is_scripting():  # noqa: SIM102, TorchScript only skips a branch on this condition alone
+            if self._can_fuse(features, skipped):
+                return self._run_fused(features, self._added(skipped, places)).movedim(-1, 1)
         result: Tensor = self.layer(features)
+        added = self._added(skipped, places)
+        if added is not None:
+            result = (result if self.skip is None else _cropped(result, skipped)) + added
+        if self.plain:
+            result = F.silu(self.norm(result.contiguous()), inplace=not torch.jit.is_scripting() and self._is_spare())
+        result = result.movedim(-1, 1)
+        return result + features if self.residual else result
+
+    def _added(self, skipped: Tensor, places: Tensor) -> Tensor | None:
+        """An "up" row adds the skipped features, and a "down" row may add its voxels' places."""
+        added: Tensor | None = None
         if self.skip is not None:
-            result = _cropped(result, skipped) + self.skip(skipped.movedim(1, -1))
+            added = self.skip(skipped.movedim(1, -1))
         if self.place is not None:
             here = places[:, :, :: self.steps[0], :: self.steps[1]]
             here = here if here.dim() == 4 else here[:, :, :, :, :: self.steps[-1]]
-            result = result + self.place(_waves(here.movedim(1, -1), self.place.in_features))
-        if self.plain:
-            result = F.silu(self.norm(result.contiguous()))
-        result = result.movedim(-1, 1)
-        return result + features if self.residual else result
+            added = self.place(_waves(here.movedim(1, -1), self.place.in_features))
+        return added
+
+    @torch.jit.unused
+    def _is_spare(self) -> bool:
+        """Whether nothing else can hold the layer's result. The first row's is the largest tensor of all."""
+        return not (torch.is_grad_enabled() or torch.jit.is_tracing()) and self._is_as_built()
+
+    @torch.jit.unused
+    def _read_modules(self) -> Any:
+        return [*self.layer.modules(), self.norm]
+
+    @torch.jit.unused
+    def _form(self) -> Any:
+        return tuple(form_of(module) for module in self._read_modules())
+
+    @torch.jit.unused
+    def _is_as_built(self) -> bool:
+        return self._form() == self.built_as and not any(map(has_hooks, self._read_modules()))
+
+    @torch.jit.unused
+    def _can_fuse(self, features: Tensor, skipped: Tensor) -> bool:
+        if not (self.fused and self.has_kernel) or torch.is_grad_enabled() or features.dim() != 2 + len(self.steps):
+            return False
+        if not (self._is_as_built() and kernel_applies(features, *self.parameters())):
+            return False
+        return self.skip is None or [2 * side for side in features.shape[2:]] == list(skipped.shape[2:])
+
+    @torch.jit.unused
+    def _run_fused(self, features: Tensor, added: Tensor | None) -> Tensor:
+        layer: Any = self.layer
+        weight, bias, stride = layer.as_convolution()
+        tensors = features.float(), weight, bias, None if added is None else added.float()
+        settings = stride, self.kind == "up", self.residual, kernel_takes_bfloat16()
+        result: Tensor = fused_plain_row(*tensors, self.norm.weight, self.norm.bias, self.norm.eps, *settings)
+        return result
 
 
 def with_even_sides(features: Tensor, axes: list[bool]) -> Tensor:

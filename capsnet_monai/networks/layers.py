@@ -1,8 +1,6 @@
 """Layers of vector capsules, in 2D and 3D. They take and return (batch, types, components, *space)."""
 
 import math
-from functools import reduce
-from operator import add
 from typing import Any, cast
 
 import torch
@@ -19,7 +17,7 @@ from capsnet_monai.networks.checks import (
     require_counts,
     require_spatial_dims,
 )
-from capsnet_monai.networks.paths import convolve_safely, kernel_applies, kernel_takes_bfloat16
+from capsnet_monai.networks.paths import convolve_safely, has_hooks, kernel_applies, kernel_takes_bfloat16
 from capsnet_monai.networks.pickles import fill_in
 from capsnet_monai.networks.routing import capsule_lengths, dynamic_couplings, dynamic_routing, squash, weighted_parents
 from capsnet_monai.networks.routings import RoutingChoice, choose_routing
@@ -36,6 +34,12 @@ CONVOLUTION_SETTINGS = [
     "dilation",
     "groups",
 ]
+
+
+def form_of(module: nn.Module) -> tuple[object, ...]:
+    """What a kernel assumes of a module whose weights it reads. A user may replace or change that module."""
+    settings = [getattr(module, name, None) for name in CONVOLUTION_SETTINGS]
+    return type(module).__name__, *settings, getattr(module, "bias", None) is None
 
 
 class ConvCapsules(nn.Module):
@@ -127,7 +131,7 @@ class ConvCapsules(nn.Module):
         parts = [children] if skipped is None else [skipped, children]
         if not torch.jit.is_scripting():  # noqa: SIM102, TorchScript only skips a branch on this condition alone
             if self.fused and self._has_kernel() and self._is_as_built() and kernel_applies(*parts, self.bias):
-                return self._run_fused(parts)
+                return self._run_fused(children, skipped)
         children = children if skipped is None else torch.cat(parts, 1)
         if self.router is not None:
             votes = self.cast_votes(children)
@@ -172,8 +176,7 @@ class ConvCapsules(nn.Module):
 
     @torch.jit.unused
     def _form(self) -> Any:
-        settings = [getattr(self.vote, name, None) for name in CONVOLUTION_SETTINGS]
-        return type(self.vote).__name__, *settings, getattr(self.vote, "bias", None) is None, tuple(self.bias.shape)
+        return *form_of(self.vote), tuple(self.bias.shape)
 
     @torch.jit.unused
     def _has_kernel(self) -> bool:
@@ -181,19 +184,15 @@ class ConvCapsules(nn.Module):
 
     @torch.jit.unused
     def _is_as_built(self) -> bool:
-        """The kernel only reads the weights, so it would miss another convolution, or a hook such as pruning's."""
-        hooks = self.vote._forward_pre_hooks, self.vote._forward_hooks, self.vote._backward_hooks
-        return not any(map(len, hooks)) and self._form() == self.built_as
+        """The kernel only reads the weights, so it would miss another convolution."""
+        return not has_hooks(self.vote) and self._form() == self.built_as
 
-    def _run_fused(self, parts: list[Tensor]) -> Tensor:
-        stored = [part.float().movedim((1, 2), (-2, -1)) for part in parts]  # the kernel's order, so none is transposed
+    def _run_fused(self, children: Tensor, skipped: Tensor | None) -> Tensor:
         iterations = 1 if self._couples_equally() else self.iterations
-        if iterations == 1:
-            stored = [reduce(add, (one for part in stored for one in _each_type(part)))]
-        children = (torch.cat(stored, -2) if len(stored) > 1 else stored[0]).movedim((-2, -1), (1, 2))
         settings = cast(int, self.stride), isinstance(self, TransposedConvCapsules), iterations, kernel_takes_bfloat16()
-        weight = cast(Tensor, self.vote.weight) * self.gain
-        return fused_vector_layer(children, weight, self.bias, *settings, self.detach_coupling)
+        weight = cast(Tensor, self.vote.weight)
+        weight, skipped = weight if self.gain == 1 else weight * self.gain, None if skipped is None else skipped.float()
+        return fused_vector_layer(children.float(), weight, self.bias, *settings, self.detach_coupling, skipped)
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         super()._save_to_state_dict(destination, prefix, keep_vars)
@@ -250,8 +249,3 @@ class TransposedConvCapsules(ConvCapsules):
         channels, padding = (self.in_components, self.out_types * self.out_components), [m // 2 for m in margins]
         convolution = Conv[Conv.CONVTRANS, self.spatial_dims](*channels, kernel, strides, padding, bias=False)
         return convolution, math.prod(kernel) / math.prod(strides)
-
-
-def _each_type(stored: Tensor) -> tuple[Tensor, ...]:
-    """Adding these is several times as fast as ``sum``. A needless split would cost a copy backwards."""
-    return stored.split(1, -2) if stored.shape[-2] > 1 else (stored,)

@@ -14,9 +14,11 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from capsnet_monai.kernels.matwo import fused_matwo_layer
+from capsnet_monai.kernels.matwo_ends import fused_primary_capsules
 from capsnet_monai.networks.checks import (
     Sides,
     check_capsules,
+    check_joinable,
     for_each_axis,
     listed,
     one_if_equal,
@@ -44,6 +46,7 @@ class PrimaryMatrixCapsules(nn.Module):
 
     A convolution with ReLU gives each type an appearance, which is multiplied by that type's own matrix and squashed.
     With a ``depth`` above 1, further convolutions with ReLU and a kernel of 3 follow the first.
+    For ``fused``, see :class:`MatrixCapsules`.
     """
 
     def __init__(
@@ -56,6 +59,7 @@ class PrimaryMatrixCapsules(nn.Module):
         appearance_shape: Sequence[int] = (5, 5),
         stride: Sides = 1,
         depth: int = 1,
+        fused: bool = True,
     ) -> None:
         super().__init__()
         _check_shapes(spatial_dims, pose_shape, appearance_shape)
@@ -64,7 +68,7 @@ class PrimaryMatrixCapsules(nn.Module):
         strides = for_each_axis("stride", stride, spatial_dims)
         if any(side % 2 == 0 for side in kernel):
             raise ValueError(f"The first convolution's kernel must be odd, got {kernel_size}.")
-        self.spatial_dims, self.in_channels = spatial_dims, in_channels
+        self.spatial_dims, self.in_channels, self.fused = spatial_dims, in_channels, fused
         self.pose_shape = list(pose_shape)
         self.appearance_shape = [out_types, *appearance_shape]
         channels = math.prod(self.appearance_shape)
@@ -89,11 +93,24 @@ class PrimaryMatrixCapsules(nn.Module):
                 planes = convolution(planes.relu())
             else:
                 planes = convolve_safely(convolution, planes.relu(), 3)
+        if not torch.jit.is_scripting():  # noqa: SIM102, TorchScript only skips a branch on this condition alone
+            if self._has_fused_ends(planes):
+                by_type = planes.float().unflatten(1, [self.appearance_shape[0], -1])
+                pose = torch.eye(self.pose_shape[0], self.pose_shape[1], dtype=by_type.dtype, device=by_type.device)
+                return torch.as_tensor(fused_primary_capsules(by_type, self.appearance, pose.flatten()))
         features = planes.relu().flatten(2).unflatten(1, self.appearance_shape)
         appearance = squash((self.appearance.mT.unsqueeze(1) @ features).flatten(2, 3))
         identity = torch.eye(self.pose_shape[0], self.pose_shape[1], dtype=appearance.dtype, device=image.device)
         pose = identity.reshape(-1, 1).expand(appearance.shape[0], appearance.shape[1], -1, appearance.shape[3])
         return torch.cat([pose, appearance], 2).unflatten(3, planes.shape[2:])
+
+    @torch.jit.unused
+    def _has_fused_ends(self, values: Tensor) -> bool:
+        return self.fused and self.spatial_dims == 2 and kernel_applies(values, self.appearance)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        fill_in(self, fused=all(getattr(module, "fused", True) for module in self.modules()))
 
 
 class MatrixCapsules(nn.Module):
@@ -164,12 +181,18 @@ class MatrixCapsules(nn.Module):
                 "To upsample, use TransposedMatrixCapsules."
             )
 
-    def forward(self, children: Tensor) -> Tensor:
+    def forward(self, children: Tensor, skipped: Tensor | None = None) -> Tensor:
+        """``skipped`` are further children, whose types come last. They count towards ``in_types``."""
         if not torch.jit.is_tracing():
-            check_capsules(children, self.spatial_dims, self.in_types, self.components)
+            types = self.in_types - (0 if skipped is None else skipped.shape[1])
+            check_capsules(children, self.spatial_dims, types, self.components)
+            if skipped is not None:
+                check_joinable(skipped, children)
+        parts = [children] if skipped is None else [children, skipped]
         if not torch.jit.is_scripting():  # noqa: SIM102, TorchScript only skips a branch on this condition alone
-            if self._can_fuse(children):
-                return self._run_fused(children.float())
+            if self._can_fuse(parts):
+                return self._run_fused(parts)
+        children = children if skipped is None else torch.cat(parts, 1)
         if self.router is not None:
             votes = self.cast_votes(children)
             return self.combine(votes, self.couple(votes))
@@ -240,16 +263,17 @@ class MatrixCapsules(nn.Module):
             return F.conv2d(planes, kernel, stride=strides, groups=self.in_types)
         return F.conv3d(planes, kernel, stride=strides, groups=self.in_types)
 
-    def _can_fuse(self, children: Tensor) -> bool:
+    def _can_fuse(self, parts: list[Tensor]) -> bool:
         is_square = self.spatial_dims == 2 and isinstance(self.kernel_size, int) and isinstance(self.stride, int)
         suits = self.fused and is_square and self.routing == "dual" and self.router is None
-        return suits and kernel_applies(children, self.kernel, self.pose, self.appearance, self.bias)
+        return suits and kernel_applies(*parts, self.kernel, self.pose, self.appearance, self.bias)
 
-    def _run_fused(self, children: Tensor) -> Tensor:
+    def _run_fused(self, parts: list[Tensor]) -> Tensor:
+        children, *skipped = (part.float() for part in parts)
         parameters = self.kernel, F.normalize(self.pose, dim=-2), self.appearance, self.bias
         transposed = isinstance(self, TransposedMatrixCapsules)
         settings = self.pose_shape[0], self.stride, transposed, self.iterations, self.regroup
-        parents: Tensor = fused_matwo_layer(children, *parameters, *settings)
+        parents: Tensor = fused_matwo_layer(children, *parameters, *settings, *skipped)
         return parents
 
     def __setstate__(self, state: dict[str, Any]) -> None:

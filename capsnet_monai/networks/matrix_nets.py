@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from capsnet_monai.kernels.matwo_ends import fused_squared_norms
 from capsnet_monai.networks.checks import Sides, check_image, listed, one_if_equal, require_counts
 from capsnet_monai.networks.matrix_layers import (
     MATRIX_STD,
@@ -14,8 +15,9 @@ from capsnet_monai.networks.matrix_layers import (
     PrimaryMatrixCapsules,
     TransposedMatrixCapsules,
 )
+from capsnet_monai.networks.paths import has_hooks
 from capsnet_monai.networks.pickles import fill_in
-from capsnet_monai.networks.routing import capsule_lengths
+from capsnet_monai.networks.routing import capsule_lengths, lengths_from_squares
 from capsnet_monai.networks.routings import RoutingChoice
 from capsnet_monai.networks.tables import Table, build_layers, crop_like, find_table, usual_stride
 
@@ -114,7 +116,7 @@ class MatwoCapsNet(PrimaryMatrixCapsules):
         logits: bool = False,
     ) -> None:
         require_counts(out_channels=out_channels, primary_types=primary_types, out_iterations=out_iterations)
-        stem = stem_kernel_size, pose_shape, appearance_shape, stem_stride, stem_depth
+        stem = stem_kernel_size, pose_shape, appearance_shape, stem_stride, stem_depth, fused
         super().__init__(spatial_dims, in_channels, primary_types, *stem)
         self.stem_stride = one_if_equal(list(self.stem.stride))
         self.returns_logits, self.logit_scale = logits, LOGIT_SCALE
@@ -137,9 +139,7 @@ class MatwoCapsNet(PrimaryMatrixCapsules):
                 parameter.detach().mul_(matrix_std / MATRIX_STD * (LOGIT_START if logits else 1))
 
     def forward(self, image: Tensor) -> Tensor:
-        capsules = self.poses(image)
-        pose, appearance = capsules.split([self.pose_size, capsules.shape[2] - self.pose_size], 2)
-        scores = capsule_lengths(pose) * capsule_lengths(appearance)
+        scores = self._norms(self.poses(image))
         if self.returns_logits:
             # A score of 1 is a logit of 0, so that a sigmoid can use them too.
             scores = self.logit_scale * (scores - 1)
@@ -151,6 +151,15 @@ class MatwoCapsNet(PrimaryMatrixCapsules):
                 scores = scores.narrow(axis, 0, image.shape[axis])
         return scores.contiguous()
 
+    def _norms(self, capsules: Tensor) -> Tensor:
+        """That of each pose times that of its appearance."""
+        if not torch.jit.is_scripting():  # noqa: SIM102, TorchScript only skips a branch on this condition alone
+            if self._has_fused_ends(capsules):
+                norms = lengths_from_squares(fused_squared_norms(capsules.float(), self.pose_size))
+                return norms[:, :, 0] * norms[:, :, 1]
+        pose, appearance = capsules.split([self.pose_size, capsules.shape[2] - self.pose_size], 2)
+        return capsule_lengths(pose) * capsule_lengths(appearance)
+
     @torch.jit.export
     def poses(self, image: Tensor) -> Tensor:
         """The output capsules, (batch, out_channels, components, *space): each pose, then its appearance, by rows."""
@@ -158,18 +167,31 @@ class MatwoCapsNet(PrimaryMatrixCapsules):
             check_image(image, self.spatial_dims, self.in_channels)
         capsules = self.primary_capsules(image)
         skips: list[Tensor] = []
+        skipped: Tensor | None = None
         for index, layer in enumerate(self.layers):
             if self.kinds[index] == "down":
-                skips.append(capsules)
-            capsules = layer(capsules)
-            if self.kinds[index] == "up":
-                skip = skips.pop()
-                capsules = torch.cat([crop_like(capsules, skip), skip], 1)
+                skips.append(capsules if skipped is None else torch.cat([capsules, skipped], 1))
+            if torch.jit.is_scripting():
+                capsules = layer(capsules if skipped is None else torch.cat([capsules, skipped], 1))
+            else:
+                capsules = _run_joined(layer, capsules, skipped)
+            skipped = skips.pop() if self.kinds[index] == "up" else None
+            if skipped is not None:
+                capsules = crop_like(capsules, skipped)
         return capsules
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         fill_in(self, returns_logits=False, logit_scale=LOGIT_SCALE)
+
+
+def _run_joined(layer: nn.Module, children: Tensor, skipped: Tensor | None) -> Any:
+    """The kernel joins them without a copy, but a hook or a user's own layer expects one tensor."""
+    if skipped is None:
+        return layer(children)
+    if type(layer) in (MatrixCapsules, TransposedMatrixCapsules) and not has_hooks(layer):
+        return layer(children, skipped)
+    return layer(torch.cat([children, skipped], 1))
 
 
 class MatVecCapsNet(MatwoCapsNet):

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.autograd.forward_ad import unpack_dual
 
 from capsnet_monai.networks.checks import Sides
@@ -21,6 +21,12 @@ def kernel_applies(children: Tensor, *parameters: Tensor) -> bool:
     return torch.compiler.is_compiling() or not (
         torch._C._are_functorch_transforms_active() or any(unpack_dual(x).tangent is not None for x in tensors)
     )
+
+
+def has_hooks(module: nn.Module) -> bool:
+    """A kernel reads a module's weights without calling it, so it would miss a hook, such as pruning's."""
+    hooks = module._forward_pre_hooks, module._forward_hooks, module._backward_pre_hooks, module._backward_hooks
+    return any(map(len, hooks))
 
 
 @torch.compiler.assume_constant_result

@@ -21,7 +21,11 @@ def squash(vectors: Tensor, dim: int = 2) -> Tensor:
 
 def capsule_lengths(capsules: Tensor) -> Tensor:
     """The length of each capsule, (batch, types, *space), with a finite gradient at zero."""
-    return (capsules * capsules).sum(2).clamp_min(1e-24).sqrt()
+    return lengths_from_squares((capsules * capsules).sum(2))
+
+
+def lengths_from_squares(squared: Tensor) -> Tensor:
+    return squared.clamp_min(1e-24).sqrt()
 
 
 def dynamic_routing(votes: Tensor, bias: Tensor, iterations: int = 3, detach_coupling: bool = False) -> Tensor:

@@ -248,6 +248,47 @@ def _store(typing: Any, rows: Any, first: Any, vectors: Any) -> Any:
     return types.void(rows, types.intp, vectors), generate
 
 
+def _scattered(builder: Any, rows: Any, table: Any) -> list[Any]:
+    start = builder.extract_value(rows, 0)
+    offsets = (builder.load(cgutils.gep(builder, table.data, lane)) for lane in range(LANES))
+    return [builder.bitcast(builder.gep(start, [offset]), FLOATS.as_pointer()) for offset in offsets]
+
+
+@intrinsic
+def square_at(typing: Any, rows: Any, offsets: Any) -> Any:
+    """The vectors that lie the first ``LANES`` of those offsets, in numbers, from the start of the rows."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Sequence[Any]) -> Any:
+        places = _scattered(builder, values[0], context.make_array(offsets)(context, builder, values[1]))
+        return cgutils.pack_array(builder, [builder.load(place, align=4) for place in places])
+
+    return Vectors(LANES)(rows, offsets), generate
+
+
+@intrinsic
+def store_square_at(typing: Any, rows: Any, offsets: Any, vectors: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Sequence[Any]) -> None:
+        places = _scattered(builder, values[0], context.make_array(offsets)(context, builder, values[1]))
+        for index, place in enumerate(places):
+            builder.store(builder.extract_value(values[2], index), place, align=4)
+
+    return types.void(rows, offsets, vectors), generate
+
+
+@intrinsic
+def sum_lanes(typing: Any, vector: Any) -> Any:
+    """The sum of a vector's lanes, in each of them."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Sequence[Any]) -> Any:
+        [total] = spread(context, builder, vector, values[0])
+        for bit in (1 << power for power in range(LANES.bit_length() - 1)):
+            partners = builder.shuffle_vector(total, total, INTEGERS([lane ^ bit for lane in range(LANES)]))
+            total = builder.fadd(total, partners)
+        return cgutils.pack_array(builder, [total])
+
+    return vector(vector), generate
+
+
 @intrinsic
 def sum_block(typing: Any, vectors: Any) -> Any:
     """The sum of a block's vectors."""

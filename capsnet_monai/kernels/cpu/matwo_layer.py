@@ -1,4 +1,6 @@
-"""Run the Matwo kernel on tensors: pack them, and share the rows among threads."""
+"""Run the Matwo kernel on tensors, and share the rows among threads."""
+
+from functools import lru_cache
 
 import numpy as np
 import torch
@@ -7,8 +9,11 @@ from torch import Tensor
 from capsnet_monai.kernels.cpu.lanes import LANES
 from capsnet_monai.kernels.cpu.matwo_tiles import Layout, Parameters, Scratch, backward_rows, forward_rows, routing_rows
 from capsnet_monai.kernels.cpu.memory import aligned_zeros
-from capsnet_monai.kernels.cpu.packing import Packing, new_by_rows
+from capsnet_monai.kernels.cpu.packing import Packing, by_rows, new_by_rows
+from capsnet_monai.kernels.cpu.rings import Ring
 from capsnet_monai.kernels.cpu.threads import run_at_once, split_evenly
+
+_packing_for = lru_cache(maxsize=64)(Packing)
 
 
 class MatwoLayerCall:
@@ -26,13 +31,18 @@ class MatwoLayerCall:
         transposed: bool,
         iterations: int,
         regroup: bool,
+        skipped: Tensor | None = None,
     ) -> None:
-        packing = self.packing = Packing(children.shape, kernel.shape[-1], stride, transposed, LANES)
-        self.packed = packing.pack(children)
+        skipped = children[:, :0] if skipped is None else skipped
+        shape = len(children), len(kernel), *children.shape[2:]
+        if skipped.shape != (shape[0], shape[1] - children.shape[1], *shape[2:]):  # the kernel checks no bounds
+            raise ValueError(f"Expected children of {shape}, got {tuple(children.shape)} and {tuple(skipped.shape)}.")
+        packing = self.packing = _packing_for(shape, kernel.shape[-1], stride, transposed, LANES)
+        self.tensors, self.height = (by_rows(children), by_rows(skipped)), children.shape[3]
         self.shapes = kernel.shape, pose.shape, appearance.shape
         self.parents, size = kernel.shape[1], packing.components
-        taps = kernel.flatten(2)[:, :, packing.kernel_index].permute(2, 0, 1, 3)
-        self.parameters = Parameters(*map(_array, (taps, pose.flatten(2), appearance.flatten(2), bias)))
+        taps = _array(kernel.flatten(2))[:, :, packing.kernel_index].transpose(2, 0, 1, 3).copy()
+        self.parameters = Parameters(taps, *map(_array, (pose.flatten(2), appearance.flatten(2), bias)))
 
         pose_size, parent = pose_rows * pose.shape[-1], np.arange(self.parents)
         if regroup:
@@ -44,15 +54,13 @@ class MatwoLayerCall:
             pose_shape=((0,) * pose_rows, (0,) * pose.shape[-1]),
             appearance_shape=((0,) * ((size - pose_size) // appearance.shape[-1]), (0,) * appearance.shape[-1]),
             starts=np.stack(starts, 1),
-            taps=packing.offsets.numpy(),
+            taps=packing.offsets,
             capsules=np.arange(max(packing.types, self.parents, 2 * iterations)) * size * LANES,
             x_positions=(columns / (packing.width * packing.up)).astype(np.float32),
             iterations=iterations,
             up=packing.up,
             height=packing.height,
             width=packing.width,
-            rows=packing.rows,
-            row_size=packing.row_size,
             pitch=packing.pitch,
         )
 
@@ -60,38 +68,43 @@ class MatwoLayerCall:
         packing = self.packing
         sides = packing.height * packing.up, packing.width * packing.up
         out = new_by_rows((packing.batch, self.parents, packing.components, *sides))
-        arguments = self.packed.numpy(), _by_rows(out), self.parameters, self.layout
-        bands = split_evenly(packing.batch * packing.height, torch.get_num_threads())
-        run_at_once(lambda band: forward_rows(*arguments, self._scratch(), band.start, band.stop), bands)
+        arguments = by_rows(out), self.parameters, self.layout
+
+        def work(band: range) -> None:
+            forward_rows(self._ring(self.tensors), *arguments, self._scratch(), band.start, band.stop)
+
+        run_at_once(work, split_evenly(packing.batch * packing.height, torch.get_num_threads()))
         return out
 
-    def backward(self, of_out: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
-        """The gradients of the children, the kernel, the two matrices and the bias."""
-        packing, of_packed = self.packing, self.packing.zeros()
-        arrays = self.packed.numpy(), of_packed.numpy(), _by_rows(of_out)
+    def backward(self, of_out: Tensor) -> tuple[Tensor, ...]:
+        """The gradients of the children, the kernel, the two matrices, the bias and the skipped children."""
+        packing, given = self.packing, by_rows(of_out)
+        of_tensors = tuple(aligned_zeros(*tensor.shape) for tensor in self.tensors)
 
         def work(band: range) -> list[np.ndarray]:
             gradients = Parameters(*(_vectors(*parameter.shape) for parameter in self.parameters))
-            backward_rows(*arrays, self.parameters, gradients, self.layout, self._scratch(), band.start, band.stop)
+            arguments = self._ring(self.tensors), self._ring(of_tensors), given, self.parameters, gradients
+            backward_rows(*arguments, self.layout, self._scratch(), band.start, band.stop)
             return [gradient.sum(-1) for gradient in gradients]
 
         # A band adds to the rows of its halo too, so neighbours take turns: first the even bands, then the odd.
         rows = packing.batch * packing.height
         bands = split_evenly(rows, max(1, min(2 * torch.get_num_threads(), rows // max(1, packing.halo))))
         shares = run_at_once(work, bands[::2]) + run_at_once(work, bands[1::2])
-        of_taps, of_pose, of_appearance, of_bias = (
-            torch.from_numpy(sum((share[index] for share in shares), np.zeros_like(parameter)))
-            for index, parameter in enumerate(self.parameters)
+        of_taps, *of_matrices, of_bias = (sum(gradients[1:], gradients[0]) for gradients in zip(*shares, strict=True))
+        of_kernel = of_taps.transpose(1, 2, 0, 3).reshape(*of_bias.shape, -1)[:, :, packing.kernel_index.argsort(None)]
+        of_parameters = (
+            torch.from_numpy(gradient).contiguous().view(shape)
+            for gradient, shape in zip((of_kernel, *of_matrices), self.shapes, strict=True)
         )
-        of_kernel = of_taps.permute(1, 2, 0, 3).flatten(2)[:, :, packing.kernel_index.flatten().argsort()]
-        kernel, pose, appearance = self.shapes
-        return (
-            packing.unpack(of_packed),
-            of_kernel.reshape(kernel),
-            of_pose.view(pose),
-            of_appearance.view(appearance),
-            of_bias,
+        of_children, of_skipped = (
+            torch.from_numpy(gradient).unflatten(0, (packing.batch, -1)).permute(0, 2, 3, 1, 4)
+            for gradient in of_tensors
         )
+        return of_children, *of_parameters, torch.from_numpy(of_bias), of_skipped
+
+    def _ring(self, tensors: tuple[np.ndarray, ...]) -> Ring:
+        return Ring(aligned_zeros(*self.packing.ring_shape), tensors, self.height, self.packing.before)
 
     def _scratch(self) -> Scratch:
         children, size = self.packing.types, self.packing.components
@@ -101,10 +114,6 @@ class MatwoLayerCall:
 
 def _array(tensor: Tensor) -> np.ndarray:
     return tensor.detach().contiguous().numpy()
-
-
-def _by_rows(capsules: Tensor) -> np.ndarray:
-    return _array(capsules.permute(0, 3, 1, 2, 4).flatten(0, 1))
 
 
 def _vectors(*shape: int) -> np.ndarray:

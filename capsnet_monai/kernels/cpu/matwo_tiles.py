@@ -18,6 +18,7 @@ from capsnet_monai.kernels.cpu.algebra import (
 )
 from capsnet_monai.kernels.cpu.dual_routing import Routing, parent_of, route, route_backwards
 from capsnet_monai.kernels.cpu.lanes import LANES, compiled, inlined, moved, rows_of, with_step, zero
+from capsnet_monai.kernels.cpu.rings import Ring, move_row
 
 
 class Parameters(NamedTuple):
@@ -35,15 +36,13 @@ class Layout(NamedTuple):
     pose_shape: Any
     appearance_shape: Any
     starts: np.ndarray  # (parents, 2): where a parent's pose and appearance begin among a child's filtered planes
-    taps: np.ndarray  # (phases, taps): offsets into the packed children
+    taps: np.ndarray  # the packing's offsets into the ring
     capsules: np.ndarray  # offsets of capsules that follow each other in scratch memory
     x_positions: np.ndarray  # (up, padded width): x / width of the output
     iterations: int
     up: int
     height: int
     width: int
-    rows: int
-    row_size: int
     pitch: int
 
 
@@ -163,19 +162,34 @@ def _filter_backwards(
 
 
 @inlined
-def _place(layout: Layout, row: int, phase: int, column: int) -> tuple[int, int, int, Any, Any]:
-    """A tile's offset in the packed children, its row and first column in the output, and its coordinates."""
-    image, y = divmod(row, layout.height)
+def _place(layout: Layout, row: int, phase: int, column: int) -> tuple[int, int, Any, Any]:
+    """A tile's row and first column in the output, and its coordinates."""
     phase_y, phase_x = divmod(phase, layout.up)
-    offset = (image * layout.rows + y) * layout.row_size + column
     x_position = moved(rows_of(layout.x_positions[phase_x], LANES), column)[0]
-    y_position = zero() + (y * layout.up + phase_y) / (layout.height * layout.up)
-    return offset, row * layout.up + phase_y, column * layout.up + phase_x, x_position, y_position
+    y_position = zero() + (row % layout.height * layout.up + phase_y) / (layout.height * layout.up)
+    return row * layout.up + phase_y, column * layout.up + phase_x, x_position, y_position
+
+
+@inlined
+def _advance(ring: Ring, layout: Layout, row: int, first: int) -> int:
+    """Bring in what the filter reads for that row, and return where that starts in the ring."""
+    (image, y), halo = divmod(row, layout.height), len(layout.taps) - 1
+    for ahead in range(halo if y and row > first else 0, halo + 1):
+        move_row(ring, image, y + ahead, np.False_)
+    return y % (halo + 1)
+
+
+@inlined
+def _retire(of_ring: Ring, layout: Layout, row: int, stop: int) -> None:
+    """Pass on the gradient of what the filter does not read after that row."""
+    image, y = divmod(row, layout.height)
+    for ahead in range(1 if y + 1 < layout.height and row + 1 < stop else len(layout.taps)):
+        move_row(of_ring, image, y + ahead, np.True_)
 
 
 @compiled
 def forward_rows(
-    packed: np.ndarray, out: np.ndarray, parameters: Parameters, layout: Layout, scratch: Scratch, first: int, stop: int
+    ring: Ring, out: np.ndarray, parameters: Parameters, layout: Layout, scratch: Scratch, first: int, stop: int
 ) -> None:
     """Fill ``out``, (batch · height, parents, components, width), for those rows of each phase."""
     children, parents = parameters.bias.shape
@@ -183,12 +197,13 @@ def forward_rows(
     planes, routing = rows_of(scratch.planes, LANES), _routing_in(scratch.routing, layout, children)
     result = parent_of(routing, layout.iterations - 1, size)
     for row in range(first, stop):
+        phase_taps = layout.taps[_advance(ring, layout, row, first)]
         for column in range(0, layout.width, LANES):
             lanes = min(LANES, layout.width - column)
             for phase in range(layout.up**2):
-                offset, out_row, out_column, x, y = _place(layout, row, phase, column)
-                source = moved(rows_of(packed, layout.pitch), offset)
-                _filter(planes, source, parameters.kernel[phase], layout.taps[phase], size)
+                out_row, out_column, x, y = _place(layout, row, phase, column)
+                source = moved(rows_of(ring.rows, layout.pitch), column)
+                _filter(planes, source, parameters.kernel[phase], phase_taps[phase], size)
                 for parent in range(parents):
                     _vote(routing.votes, planes, parameters, layout, parent, x, y)
                     route(routing, pose_size, size)
@@ -204,8 +219,8 @@ def forward_rows(
 
 @compiled
 def backward_rows(
-    packed: np.ndarray,
-    of_packed: np.ndarray,
+    ring: Ring,
+    of_ring: Ring,
     of_out: np.ndarray,
     parameters: Parameters,
     gradients: Parameters,
@@ -214,18 +229,19 @@ def backward_rows(
     first: int,
     stop: int,
 ) -> None:
-    """Add to ``of_packed`` and ``gradients`` what those rows of ``of_out``, the output's gradient, contribute."""
+    """Add to the tensors of ``of_ring`` and ``gradients`` what those rows of the output's gradient contribute."""
     children, parents = parameters.bias.shape
     pose_size, size = _sizes(layout)
     planes, routing = rows_of(scratch.planes, LANES), _routing_in(scratch.routing, layout, children)
     of_result = routing.terms + 2 * (layout.iterations - 1) * size
     for row in range(first, stop):
+        phase_taps = layout.taps[_advance(ring, layout, row, first)]
         for column in range(0, layout.width, LANES):
             lanes = min(LANES, layout.width - column)
             for phase in range(layout.up**2):
-                offset, out_row, out_column, x, y = _place(layout, row, phase, column)
-                source = moved(rows_of(packed, layout.pitch), offset)
-                kernel, taps = parameters.kernel[phase], layout.taps[phase]
+                out_row, out_column, x, y = _place(layout, row, phase, column)
+                source = moved(rows_of(ring.rows, layout.pitch), column)
+                kernel, taps = parameters.kernel[phase], phase_taps[phase]
                 _filter(planes, source, kernel, taps, size)
                 for parent in range(parents):
                     _vote(routing.votes, planes, parameters, layout, parent, x, y)
@@ -241,5 +257,6 @@ def backward_rows(
                         scale(of_result, rows_of(scratch.tile, LANES), 1, size)
                     route_backwards(routing, pose_size, size)
                     _vote_backwards(routing.votes, planes, parameters, gradients, layout, parent, x, y)
-                of_source = moved(rows_of(of_packed, layout.pitch), offset)
+                of_source = moved(rows_of(of_ring.rows, layout.pitch), column)
                 _filter_backwards(planes, source, of_source, kernel, gradients.kernel[phase], taps, layout)
+        _retire(of_ring, layout, row, stop)

@@ -1,22 +1,31 @@
-"""Lay out capsules so that a plain, strided or transposed filter is one list of offsets.
+"""Lay out matrix capsules so that a plain, strided or transposed filter is one list of offsets.
 
-Children are packed as (batch · rows, phases, types, components, pitch) with zeros around them. A strided filter reads
-stride² phases, each holding every stride-th pixel. A transposed one writes stride² phases of its output, each with
-taps of its own. Either way, neighbouring pixels of a phase read neighbouring numbers.
+A thread holds the few rows that the filter reaches in a *ring*, as (rows, phases, phases, planes, pitch) with zeros
+around them; a plane is one component of one type. A strided filter reads stride² phases, each holding every stride-th
+pixel. A transposed one writes stride² phases of its output, each with taps of its own. Either way, neighbouring pixels
+of a phase read neighbouring numbers.
 """
 
 import itertools
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from capsnet_monai.kernels.cpu.memory import aligned_empty, aligned_zeros
+from capsnet_monai.kernels.cpu.memory import aligned_empty
 
 
 class Packing:
+    """Where the rows of children of that shape lie in the ring, and where the filter reads them.
+
+    Attributes:
+        kernel_index: (phases, taps), each tap's entry in the flattened kernel.
+        offsets: (rows, phases, taps), what each tap reads while the output's first row lies at that place of the ring.
+    """
+
     def __init__(self, shape: Sequence[int], kernel_size: int, stride: int, transposed: bool, lanes: int) -> None:
-        self.shape = tuple(shape)
         self.batch, self.types, self.components, height, width = shape
         self.down, self.up = (1, stride) if transposed else (stride, 1)
         self.height, self.width = -(-height // self.down), -(-width // self.down)
@@ -38,42 +47,21 @@ class Packing:
         self.pitch = lanes * (-(-(self.width + self.halo) // lanes) | 1)
         if self.pitch < lanes * -(-self.width // lanes) + self.halo:
             self.pitch += 2 * lanes
-        self.rows = self.height + self.halo
-        self.phase_size = self.types * self.components * self.pitch
-        self.row_size = self.down**2 * self.phase_size
+        self.ring_shape = self.halo + 1, self.down, self.down, self.types * self.components, self.pitch
 
-        pairs = [list(itertools.product(in_y, in_x)) for in_y, in_x in itertools.product(taps, repeat=2)]
-        self.kernel_index = torch.tensor([[ky * kernel_size + kx for (ky, _), (kx, _) in phase] for phase in pairs])
-        self.offsets = torch.tensor([[self._offset(dy, dx) for (_, dy), (_, dx) in phase] for phase in pairs])
-
-    def _offset(self, dy: int, dx: int) -> int:
-        (row, phase_y), (column, phase_x) = divmod(dy + self.before, self.down), divmod(dx + self.before, self.down)
-        return row * self.row_size + (phase_y * self.down + phase_x) * self.phase_size + column
-
-    def zeros(self) -> Tensor:
-        sizes = self.batch, self.rows, self.down, self.down, self.types, self.components, self.pitch
-        return torch.from_numpy(aligned_zeros(*sizes))
-
-    def pack(self, capsules: Tensor) -> Tensor:
-        packed = self.zeros()
-        for place, part in self._places(packed, capsules):
-            place.copy_(part)
-        return packed
-
-    def unpack(self, packed: Tensor) -> Tensor:
-        capsules = new_by_rows(self.shape)
-        for place, part in self._places(packed, capsules):
-            part.copy_(place)
-        return capsules
-
-    def _places(self, packed: Tensor, capsules: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-        for y, x in itertools.product(range(self.down), repeat=2):
-            part = capsules[..., y :: self.down, x :: self.down].permute(0, 3, 1, 2, 4)
-            (row, phase_y), (column, phase_x) = divmod(y + self.before, self.down), divmod(x + self.before, self.down)
-            yield packed[:, row : row + part.shape[1], phase_y, phase_x, :, :, column : column + part.shape[4]], part
+        pairs = np.array([list(itertools.product(*both)) for both in itertools.product(taps, repeat=2)])
+        self.kernel_index = pairs[..., 0, 0] * kernel_size + pairs[..., 1, 0]
+        (row, phase_y), (column, phase_x) = (np.divmod(pairs[..., axis, 1] + self.before, self.down) for axis in (0, 1))
+        rows = (np.arange(self.halo + 1)[:, None, None] + row) % (self.halo + 1)
+        self.offsets = ((rows * self.down + phase_y) * self.down + phase_x) * math.prod(self.ring_shape[3:]) + column
 
 
 def new_by_rows(shape: Sequence[int], like: Tensor | None = None) -> Tensor:
     """Empty capsules of that shape, stored as the kernels write them: (batch, y, types, components, x)."""
     stored = [shape[axis] for axis in (0, 3, 1, 2, 4)]
     return (torch.from_numpy(aligned_empty(*stored)) if like is None else like.new_empty(stored)).permute(0, 2, 3, 1, 4)
+
+
+def by_rows(capsules: Tensor) -> np.ndarray:
+    """As (batch · y, types, components, x). Those of :func:`new_by_rows` are not copied."""
+    return capsules.detach().permute(0, 3, 1, 2, 4).contiguous().flatten(0, 1).numpy()

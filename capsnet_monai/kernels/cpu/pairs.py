@@ -1,17 +1,16 @@
 """Two bfloat16 numbers in the place of one float32, so that one instruction adds two products to a float32 sum.
 
 An array is *paired* at a distance: the first of two numbers that far apart holds both, and the second is not read.
-All offsets into the array thus stay as they are, unless it is *dense*: then the gaps are closed, which halves them.
+All offsets into the array thus stay as they are.
 """
 
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
-from capsnet_monai.kernels.cpu.lanes import FLOATS, INTEGERS, LANES, compiled, intrinsic, rows_of, spread
+from capsnet_monai.kernels.cpu.lanes import FLOATS, INTEGERS, LANES, called, intrinsic, spread
 from capsnet_monai.kernels.cpu.width import HAS_BFLOAT16
 
 
@@ -54,15 +53,14 @@ def _pair_lanes(typing: Any, vector: Any) -> Any:
     return vector(vector), generate
 
 
-@compiled
-def pair_up(out: np.ndarray, source: np.ndarray, distance: int, dense: bool) -> None:
-    """The distance is 1 or a multiple of ``LANES``, which ``dense`` needs. ``out`` may be the source."""
-    written, read, step = rows_of(out, LANES), rows_of(source, LANES), distance // LANES
+@called
+def pair_up(out: Any, source: Any, vectors: int, distance: int) -> None:
+    """The distance is 1 or a multiple of ``LANES``. ``out`` may be the source."""
+    step = distance // LANES
     if distance == 1:
-        for index in range(source.size // LANES):
-            written[index] = _pair_lanes(read[index])
+        for index in range(vectors):
+            out[index] = _pair_lanes(source[index])
         return
-    for first in range(0, source.size // LANES, 2 * step):
-        target = written + (first // 2 if dense else first)
-        for index in range(step):
-            target[index] = _pair_vectors(read[first + index], read[first + step + index])
+    for first in range(0, vectors, 2 * step):
+        for index in range(first, first + step):
+            out[index] = _pair_vectors(source[index], source[index + step])

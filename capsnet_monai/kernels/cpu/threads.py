@@ -1,12 +1,21 @@
-"""Spread work that releases the GIL over as many threads as torch uses."""
+"""Spread work that releases the GIL over the threads that torch uses."""
 
+import ctypes
 import itertools
+import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
+import torch
+
 Part = TypeVar("Part")
 Result = TypeVar("Result")
+
+# OpenMP's threads spin for some milliseconds after each of PyTorch's operations. Other threads would have to share
+# the cores with them, so the work goes to those same threads wherever PyTorch's OpenMP has GCC's interface.
+_OPENMP_PARALLEL = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
+_Task = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 
 
 def split_evenly(count: int, parts: int) -> list[range]:
@@ -14,13 +23,46 @@ def split_evenly(count: int, parts: int) -> list[range]:
     return [range(first, stop) for first, stop in itertools.pairwise(edges) if stop > first]
 
 
-def run_at_once(work: Callable[[Part], Result], parts: Sequence[Part]) -> list[Result]:
-    """Give each part a thread, the first being the caller's.
+def share_out(kernel: Callable[..., None], count: int, *arguments: object) -> None:
+    """Call ``kernel(*arguments, first, stop)`` for each thread's share of ``range(count)``."""
+    run_at_once(lambda band: kernel(*arguments, band.start, band.stop), split_evenly(count, torch.get_num_threads()))
 
-    The pool lasts for one call, so there is none that a fork could inherit or two callers could share.
-    """
+
+def run_at_once(work: Callable[[Part], Result], parts: Sequence[Part]) -> list[Result]:
+    """The result for each part. The caller's thread is one of those that work on them."""
     if len(parts) < 2:
         return [work(part) for part in parts]
-    with ThreadPoolExecutor(len(parts) - 1) as pool:
-        others = pool.map(work, parts[1:])
-        return [work(parts[0]), *others]
+    results: dict[int, Result] = {}
+    errors: list[BaseException] = []
+    waiting, flush = list(enumerate(parts)), _flushes_denormals()
+    queue = iter(waiting)
+
+    def take_parts(_: object) -> None:
+        before = _flushes_denormals()
+        try:
+            torch.set_flush_denormal(flush)  # each thread has a setting of its own
+            for index, part in queue:
+                results[index] = work(part)
+        except BaseException as error:  # it cannot pass through OpenMP
+            errors.append(error)
+        finally:
+            torch.set_flush_denormal(before)
+
+    _on_each_thread(take_parts, torch.get_num_threads())
+    if errors:
+        raise errors[0]
+    return [results[index] for index, _ in waiting]
+
+
+def _on_each_thread(task: Callable[[object], None], threads: int) -> None:
+    if _OPENMP_PARALLEL:
+        _OPENMP_PARALLEL(_Task(task), None, threads, 0)
+        return
+    # The pool lasts for one call, so there is none that a fork could inherit or two callers could share.
+    with ThreadPoolExecutor(threads) as pool:
+        pool.map(task, range(threads - 1))
+        task(None)
+
+
+def _flushes_denormals() -> bool:
+    return sys.float_info.min / 2 == 0

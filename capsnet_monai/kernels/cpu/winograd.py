@@ -7,7 +7,7 @@ import numpy as np
 
 OUTPUTS = 4
 # With infinity, the points at which the polynomials are multiplied. Small ones keep float32 accurate.
-POINTS = {3: (0, 0.625, -0.625, 1.5, -1.5), 5: (0, 1, -1, 0.5, -0.5, 2, -2)}
+POINTS = {2: (0, 1, -1, 0.5), 3: (0, 0.625, -0.625, 1.5, -1.5), 5: (0, 1, -1, 0.5, -0.5, 2, -2)}
 
 
 class Winograd(NamedTuple):
