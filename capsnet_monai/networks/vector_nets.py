@@ -6,10 +6,11 @@ from typing import Any
 import torch
 from monai.networks.layers import Conv
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from capsnet_monai.networks.checks import Sides, check_image, for_each_axis, require_counts, require_spatial_dims
 from capsnet_monai.networks.layers import ConvCapsules, TransposedConvCapsules
-from capsnet_monai.networks.paths import convolve_safely, kernel_applies
+from capsnet_monai.networks.paths import convolve_safely, has_hooks, kernel_applies
 from capsnet_monai.networks.pickles import fill_in
 from capsnet_monai.networks.reconstruction import ReconstructionHead
 from capsnet_monai.networks.routing import capsule_lengths
@@ -152,7 +153,7 @@ class VectorCapsNet(nn.Module):
         return self._scores(self.poses(image))
 
     def _scores(self, capsules: Tensor) -> Tensor:
-        lengths = capsule_lengths(capsules).contiguous()
+        lengths = (capsule_lengths(capsules) if torch.jit.is_scripting() else self._lengths(capsules)).contiguous()
         return self.logit_scale * (lengths - 0.5) if self.returns_logits else lengths
 
     @torch.jit.export
@@ -160,8 +161,7 @@ class VectorCapsNet(nn.Module):
         """The output capsules themselves, (batch, out_channels, out_components, *space)."""
         if not torch.jit.is_tracing():
             check_image(image, self.spatial_dims, self.in_channels)
-        features = self.stem(image) if torch.jit.is_scripting() else self._features(image)
-        capsules = features.relu().unsqueeze(1)
+        capsules = (self.stem(image).relu() if torch.jit.is_scripting() else self._features(image)).unsqueeze(1)
         skips: list[Tensor] = []
         skipped: Tensor | None = None
         for index, layer in enumerate(self.layers):
@@ -175,9 +175,19 @@ class VectorCapsNet(nn.Module):
 
     @torch.jit.unused
     def _features(self, image: Tensor) -> Tensor:
-        if self.fused and kernel_applies(image):
-            image = image.to(memory_format=torch.channels_last_3d if self.spatial_dims == 3 else torch.channels_last)
-        return convolve_safely(self.stem, image, self.stem.kernel_size)
+        """Beside the kernels, a new tensor of the image's size costs as much as a layer, so they get by with one."""
+        if not (self.fused and kernel_applies(image)):
+            return convolve_safely(self.stem, image, self.stem.kernel_size).relu()
+        image = image.to(memory_format=torch.channels_last_3d if self.spatial_dims == 3 else torch.channels_last)
+        is_spare = type(self.stem) in (nn.Conv2d, nn.Conv3d) and not has_hooks(self.stem)
+        return F.relu(convolve_safely(self.stem, image, self.stem.kernel_size), inplace=is_spare)
+
+    @torch.jit.unused
+    def _lengths(self, capsules: Tensor) -> Tensor:
+        if not (self.fused and kernel_applies(capsules) and capsules.stride(2) == 1):
+            return capsule_lengths(capsules)
+        lengths: Tensor = torch.linalg.vector_norm(capsules.movedim((1, 2), (-2, -1)), dim=-1)
+        return lengths.clamp_min(1e-12).movedim(-1, 1)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
