@@ -10,7 +10,7 @@ WORKERS ?= 2
 PYTEST := OMP_NUM_THREADS=1 THP_MEM_ALLOC_ENABLE=1 $(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile \
 	--no-loadscope-reorder --durations 30
 
-.PHONY: install label-env bids-env demo jsrt chest-weights lint test test-quick
+.PHONY: install label-env bids-env triton-env check-gpu demo jsrt chest-weights lint test test-quick
 
 install: .venv/installed
 
@@ -40,6 +40,18 @@ bids-env: .venv-bids/installed
 	test -x .venv-bids/bin/python || $(PYTHON) -m venv .venv-bids
 	.venv-bids/bin/python $(INSTALL) --requirement requirements-bids.txt
 	touch $@
+
+triton-env: .venv-triton/installed
+
+# Triton stays out of .venv, where PyTorch would import it at every start.
+.venv-triton/installed: requirements-triton.txt | install
+	rm -rf .venv-triton
+	mkdir .venv-triton
+	$(BIN)/python $(INSTALL) --no-deps --target .venv-triton --requirement requirements-triton.txt
+	touch $@
+
+check-gpu: install
+	$(BIN)/python -m benchmarks.check_gpu
 
 demo: install
 	$(BIN)/capsnet-monai whole-brain demo/icbm152_t1.nii.gz --out out/demo
@@ -81,7 +93,7 @@ lint: install
 
 # Lint and the other environments each keep one core busy.
 test: install
-	$(MAKE) --jobs 2 lint label-env bids-env
+	$(MAKE) --jobs 2 lint label-env bids-env triton-env
 	$(PYTEST)
 
 test-quick: install

@@ -24,6 +24,12 @@ from capsnet_monai.runs.workflows import load_workflow, run_workflow
 from capsnet_monai.tasks import find_task
 
 TRAINING_STEPS = 60
+RECIPES = {
+    "`whole-brain`": ("whole-brain", []),
+    "`brain`": ("brain", []),
+    "`brain` with its small U-Net": ("brain", ["small_unet"]),
+    "`chest`": ("chest", []),
+}
 
 
 def time_stages(task: str, path: Path, out: Path) -> tuple[dict[str, float], float]:
@@ -76,7 +82,7 @@ def print_stages(inputs: dict[str, Path], folder: Path) -> None:
         print_row(["Peak (MiB)", f"{peak:.0f}", f"{large_peak:.0f}"])
 
 
-def time_training(task: str, path: Path, folder: Path) -> tuple[float, float]:
+def time_training(task: str, overlays: list[str], path: Path, folder: Path) -> tuple[float, float]:
     """The mean seconds of a step of the shipped recipe, and of its wait for a batch. The label is the model's own."""
     logging.disable(logging.WARNING)
     stamps = {Events.GET_BATCH_STARTED: [], Events.GET_BATCH_COMPLETED: []}
@@ -85,7 +91,7 @@ def time_training(task: str, path: Path, folder: Path) -> tuple[float, float]:
         case = {"image": str(path.absolute()), "label": str(next(folder.glob("*_seg.*")))}
         (folder / "list.json").write_text(json.dumps({"training": [case]}))
         settings = {"dataset_dir": folder / "list.json", "output_dir": folder, "max_steps": 10 + TRAINING_STEPS + 1}
-        workflow = load_workflow(task, "train", settings)
+        workflow = load_workflow(task, "train", settings, overlays)
         workflow.initialize()
         for event, times in stamps.items():
             workflow.trainer.add_event_handler(event, lambda _, times: times.append(time.perf_counter()), times)
@@ -96,6 +102,7 @@ def time_training(task: str, path: Path, folder: Path) -> tuple[float, float]:
 
 def print_training(inputs: dict[str, Path], folder: Path) -> None:
     print_heading("Shipped recipe", "Step (ms)", "Waiting for data")
-    for task, path in inputs.items():
-        step, wait = in_fresh_process(time_training, task, path, folder / f"training_{task}")
-        print_row([f"`{task}`", f"{1000 * step:.0f}", f"{wait / step:.1%}"])
+    for name, (task, overlays) in RECIPES.items():
+        if task in inputs:
+            step, wait = in_fresh_process(time_training, task, overlays, inputs[task], folder / f"training {name}")
+            print_row([name, f"{1000 * step:.0f}", f"{wait / step:.1%}"])

@@ -1,12 +1,13 @@
 """Print the tables of docs/speed.md. Run it on an idle Linux machine, as python -m benchmarks.speed."""
 
 import argparse
+import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.commands import print_commands
 
-PARTS = ["commands", "stages", "training", "networks"]
+PARTS = ["commands", "stages", "training", "networks", "arithmetic"]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -24,6 +25,8 @@ if __name__ == "__main__":
     with TemporaryDirectory() as name:
         if "commands" in options.parts:  # before the imports below make this process large
             print_commands(inputs, Path(name))
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # as the command does, but not the bare import above
+        from benchmarks.arithmetic import print_arithmetic
         from benchmarks.networks import print_networks
         from benchmarks.pipeline import print_stages, print_training
 
@@ -33,3 +36,5 @@ if __name__ == "__main__":
             print_training(inputs, Path(name))
         if "networks" in options.parts:
             print_networks(options.device, options.bfloat16, not options.usual_size)
+        if "arithmetic" in options.parts:
+            print_arithmetic()

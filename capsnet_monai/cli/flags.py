@@ -17,6 +17,7 @@ FOLDS = sorted({fold for task in tasks.TASKS.values() for fold in task.folds})
 TABLE = "NAME=VALUE,..."
 DATA_HELP = "a Decathlon list, an nnU-Net folder, one with images/ and labels/, FreeSurfer subjects, or JSRT with SCR"
 DEVICE_HELP = "such as cpu or cuda:1 (default: a CUDA GPU if there is one)"
+TRITON_HELP = "on a GPU, route with the Triton kernels, which have never been run on one"
 OVERLAY_HELP = "a JSON file that changes the config"
 WEIGHTS_HELP = "a model.pt, with its model.json beside it, in place of the shipped weights"
 
@@ -58,6 +59,7 @@ def add_network_flags(
     command.add_argument("--device", help=DEVICE_HELP)
     command.add_argument("--bfloat16", action="store_true", default=None, help="run the network in mixed precision")
     command.add_argument("--compile", action="store_true", default=None, help="run the network through torch.compile")
+    command.add_argument("--triton", action="store_true", default=None, help=TRITON_HELP)
 
 
 def add_variant_flags(command: Any) -> None:

@@ -7,6 +7,7 @@ from capsnet_monai.networks.layers import ConvCapsules, TransposedConvCapsules
 from capsnet_monai.networks.matrix_layers import MatrixCapsules, PrimaryMatrixCapsules, TransposedMatrixCapsules
 from capsnet_monai.networks.matrix_nets import MatVecCapsNet, MatwoCapsNet
 from capsnet_monai.networks.matrix_routing import add_coordinates, dual_routing, joined_dynamic_routing, psquash
+from capsnet_monai.networks.paths import use_triton
 from capsnet_monai.networks.routing import capsule_lengths, dynamic_routing, squash
 from capsnet_monai.networks.routings import CapsuleRouting, DynamicRouting, EMRouting
 from capsnet_monai.networks.slim_unet import SlimUNet
@@ -37,4 +38,5 @@ __all__ = [
     "joined_dynamic_routing",
     "psquash",
     "squash",
+    "use_triton",
 ]

@@ -7,6 +7,7 @@ import torch
 from monai.networks.layers import Conv
 from torch import Tensor, nn
 
+from capsnet_monai.kernels.gpu_routing import fused_dynamic_routing
 from capsnet_monai.kernels.vector import fused_vector_layer
 from capsnet_monai.networks.checks import (
     Sides,
@@ -17,7 +18,13 @@ from capsnet_monai.networks.checks import (
     require_counts,
     require_spatial_dims,
 )
-from capsnet_monai.networks.paths import convolve_safely, has_hooks, kernel_applies, kernel_takes_bfloat16
+from capsnet_monai.networks.paths import (
+    convolve_safely,
+    has_hooks,
+    kernel_applies,
+    kernel_takes_bfloat16,
+    triton_applies,
+)
 from capsnet_monai.networks.pickles import fill_in
 from capsnet_monai.networks.routing import capsule_lengths, dynamic_couplings, dynamic_routing, squash, weighted_parents
 from capsnet_monai.networks.routings import RoutingChoice, choose_routing
@@ -61,7 +68,7 @@ class ConvCapsules(nn.Module):
         detach_coupling: see :func:`dynamic_routing`.
         fused: use the fused kernel where it applies: dynamic routing, one kernel size and stride for all axes, float32
             or autocast on the CPU, and not being scripted, traced or exported. It gives the same values and gradients,
-            but no second derivatives.
+            but no second derivatives. On a GPU, dynamic routing has a kernel after :func:`use_triton`.
         routing: ``"dynamic"``, ``"em"``, a :class:`CapsuleRouting`, of which the layer keeps a copy as ``router``, or
             a class or function that makes one. That gets ``parents`` and ``iterations`` if it has such arguments.
 
@@ -129,7 +136,9 @@ class ConvCapsules(nn.Module):
             if skipped is not None:
                 check_joinable(skipped, children)
         parts = [children] if skipped is None else [skipped, children]
-        if not torch.jit.is_scripting():  # noqa: SIM102, TorchScript only skips a branch on this condition alone
+        if not torch.jit.is_scripting():
+            if self.fused and self._takes_triton(children):
+                return self._run_in_triton(children if skipped is None else torch.cat(parts, 1))
             if self.fused and self._has_kernel() and self._is_as_built() and kernel_applies(*parts, self.bias):
                 return self._run_fused(children, skipped)
         children = children if skipped is None else torch.cat(parts, 1)
@@ -186,6 +195,22 @@ class ConvCapsules(nn.Module):
     def _is_as_built(self) -> bool:
         """The kernel only reads the weights, so it would miss another convolution."""
         return not has_hooks(self.vote) and self._form() == self.built_as
+
+    @torch.jit.unused
+    def _takes_triton(self, children: Tensor) -> bool:
+        tile = self.out_types, self.out_components
+        return (
+            self.router is None and triton_applies(self.iterations, tile, children, self.bias) and self._is_as_built()
+        )
+
+    def _run_in_triton(self, children: Tensor) -> Tensor:
+        iterations = 1 if self._couples_equally() else self.iterations
+        voting = children.sum(1, keepdim=True) if iterations == 1 else children
+        planes = voting.flatten(0, 1)
+        votes = self._convolve(planes if self.gain == 1 else planes * self.gain)
+        by_voxel = votes.flatten(2).unflatten(1, self.bias.shape[:2]).unflatten(0, voting.shape[:2])
+        parents: Tensor = fused_dynamic_routing(by_voxel, self.bias.flatten(1), iterations, self.detach_coupling)
+        return parents.unflatten(3, votes.shape[2:])
 
     def _run_fused(self, children: Tensor, skipped: Tensor | None) -> Tensor:
         iterations = 1 if self._couples_equally() else self.iterations

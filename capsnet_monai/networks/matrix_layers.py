@@ -13,6 +13,7 @@ from monai.networks.layers import Conv
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from capsnet_monai.kernels.gpu_routing import fused_dual_routing
 from capsnet_monai.kernels.matwo import fused_matwo_layer
 from capsnet_monai.kernels.matwo_ends import fused_primary_capsules
 from capsnet_monai.networks.checks import (
@@ -27,13 +28,14 @@ from capsnet_monai.networks.checks import (
 )
 from capsnet_monai.networks.matrix_routing import (
     add_coordinates,
+    coordinates,
     dual_routing,
     joined_dynamic_routing,
     matrix_couplings,
     matrix_parents,
     psquash,
 )
-from capsnet_monai.networks.paths import convolve_safely, kernel_applies
+from capsnet_monai.networks.paths import convolve_safely, kernel_applies, triton_applies
 from capsnet_monai.networks.pickles import fill_in
 from capsnet_monai.networks.routing import capsule_lengths, squash
 from capsnet_monai.networks.routings import RoutingChoice, choose_routing
@@ -136,7 +138,7 @@ class MatrixCapsules(nn.Module):
             is as their paper describes it.
         fused: use the fused kernel where it applies: 2D, dual routing, one kernel size and stride for both axes,
             float32 or autocast on the CPU, and not being scripted, traced or exported. It gives the same values and
-            gradients, but no second derivatives.
+            gradients, but no second derivatives. On a GPU, dual routing has a kernel after :func:`use_triton`.
     """
 
     def __init__(
@@ -189,7 +191,9 @@ class MatrixCapsules(nn.Module):
             if skipped is not None:
                 check_joinable(skipped, children)
         parts = [children] if skipped is None else [children, skipped]
-        if not torch.jit.is_scripting():  # noqa: SIM102, TorchScript only skips a branch on this condition alone
+        if not torch.jit.is_scripting():
+            if self._takes_triton(children):
+                return self._run_in_triton(children if skipped is None else torch.cat(parts, 1))
             if self._can_fuse(parts):
                 return self._run_fused(parts)
         children = children if skipped is None else torch.cat(parts, 1)
@@ -232,12 +236,7 @@ class MatrixCapsules(nn.Module):
 
     def votes(self, children: Tensor) -> tuple[Tensor, Tensor]:
         """The votes for pose and for appearance, each (batch, children, parents, components, *space)."""
-        planes = children.transpose(1, 2).flatten(0, 1)
-        if torch.jit.is_scripting():
-            planes = self._filter(planes)
-        else:
-            planes = convolve_safely(self._filter, planes, self.kernel_size)
-        planes = planes.unflatten(1, [self.in_types, self.out_types]).unflatten(0, [-1, self.components]).movedim(1, 3)
+        planes = self._filtered(children).movedim(1, 3)
         if self.regroup:
             listed, poses = planes.flatten(2, 3), self.out_types * self.pose_size
             pose = listed[:, :, :poses].unflatten(2, [self.out_types, -1])
@@ -249,6 +248,15 @@ class MatrixCapsules(nn.Module):
         product = "bijrk...,ijkc->bijrc..."
         pose_votes = add_coordinates(torch.einsum(product, pose, F.normalize(self.pose, dim=-2)), pose)
         return pose_votes.flatten(3, 4), torch.einsum(product, appearance + bias, self.appearance).flatten(3, 4)
+
+    def _filtered(self, children: Tensor) -> Tensor:
+        """(batch, components, children, parents, *space)."""
+        planes = children.transpose(1, 2).flatten(0, 1)
+        if torch.jit.is_scripting():
+            planes = self._filter(planes)
+        else:
+            planes = convolve_safely(self._filter, planes, self.kernel_size)
+        return planes.unflatten(1, [self.in_types, self.out_types]).unflatten(0, [-1, self.components])
 
     def _filter(self, planes: Tensor) -> Tensor:
         """(planes, children, *space) to (planes, children · parents, *space)."""
@@ -263,10 +271,26 @@ class MatrixCapsules(nn.Module):
             return F.conv2d(planes, kernel, stride=strides, groups=self.in_types)
         return F.conv3d(planes, kernel, stride=strides, groups=self.in_types)
 
+    def _may_fuse(self) -> bool:
+        return self.fused and self.routing == "dual" and self.router is None
+
+    def _takes_triton(self, children: Tensor) -> bool:
+        tile = [max(sides) for sides in zip(self.pose_shape, self.appearance_shape, strict=True)]
+        return self._may_fuse() and triton_applies(
+            self.iterations, tile, children, self.pose, self.appearance, self.bias
+        )
+
+    def _run_in_triton(self, children: Tensor) -> Tensor:
+        planes = self._filtered(children)
+        positions = coordinates(self.pose.new_zeros(self.pose_shape[1], *planes.shape[4:])).flatten(1)
+        tensors = planes.flatten(4), F.normalize(self.pose, dim=-2), self.appearance, positions, self.bias
+        parents: Tensor = fused_dual_routing(*tensors, self.pose_shape[0], self.iterations, self.regroup)
+        return parents.unflatten(3, planes.shape[4:])
+
     def _can_fuse(self, parts: list[Tensor]) -> bool:
         is_square = self.spatial_dims == 2 and isinstance(self.kernel_size, int) and isinstance(self.stride, int)
-        suits = self.fused and is_square and self.routing == "dual" and self.router is None
-        return suits and kernel_applies(*parts, self.kernel, self.pose, self.appearance, self.bias)
+        parameters = self.kernel, self.pose, self.appearance, self.bias
+        return self._may_fuse() and is_square and kernel_applies(*parts, *parameters)
 
     def _run_fused(self, parts: list[Tensor]) -> Tensor:
         children, *skipped = (part.float() for part in parts)

@@ -22,13 +22,17 @@ def add_coordinates(votes: Tensor, poses: Tensor) -> Tensor:
     C is zero but for the start of its last row: x / width, y / height and, in 3D, z / depth.
     Both tensors are (batch, children, parents, rows, columns, *space), and x runs along the last axis.
     """
-    space = poses.shape[5:]
-    position = poses.new_zeros(poses.shape[4:])
+    return votes + poses[:, :, :, :, -1:] * coordinates(poses.new_zeros(poses.shape[4:]))
+
+
+def coordinates(zeros: Tensor) -> Tensor:
+    """Write the last row of that C into zeros of (columns, *space), and return them."""
+    space = zeros.shape[1:]
     for column in range(len(space)):
         side = space[-1 - column]
-        ramp = torch.arange(side, device=poses.device) / side
-        position[column] = ramp.reshape([-1] + [1] * column)
-    return votes + poses[:, :, :, :, -1:] * position
+        ramp = torch.arange(side, device=zeros.device) / side
+        zeros[column] = ramp.reshape([-1] + [1] * column)
+    return zeros
 
 
 def dual_routing(pose_votes: Tensor, appearance_votes: Tensor, iterations: int = 3) -> Tensor:

@@ -1,21 +1,59 @@
 """Choose how a layer is computed: by a fused kernel or plainly, and in which precision."""
 
-from collections.abc import Callable
+import importlib.util
+import math
+import os
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
 from torch.autograd.forward_ad import unpack_dual
 
+from capsnet_monai.kernels import gpu_routing
 from capsnet_monai.networks.checks import Sides
+
+TRITON_VARIABLE = "CAPSNET_MONAI_TRITON"
+_triton_is_on = False
+
+
+def use_triton(enabled: bool = True) -> None:
+    """Let the capsule layers of this process route on a GPU with the Triton kernels, or stop that.
+
+    The kernels are off unless this is called, or ``CAPSNET_MONAI_TRITON`` is 1 when the package is imported.
+    """
+    global _triton_is_on
+    if enabled and importlib.util.find_spec("triton") is None:
+        raise ModuleNotFoundError(
+            "The GPU kernels need Triton, which comes with PyTorch's CUDA build for Linux. "
+            f"Install that build, or leave out --triton and {TRITON_VARIABLE}."
+        )
+    _triton_is_on = enabled
+
+
+use_triton(os.environ.get(TRITON_VARIABLE) == "1")
 
 
 def kernel_applies(children: Tensor, *parameters: Tensor) -> bool:
     """The kernels compute in float32 on the CPU, also under autocast. A script must not reach this call."""
-    if torch.jit.is_tracing() or torch.compiler.is_exporting() or not children.numel():
+    return _operator_applies("cpu", children, *parameters)
+
+
+def triton_applies(iterations: int, tile: Sequence[int], children: Tensor, *parameters: Tensor) -> bool:
+    """Likewise for a GPU. ``tile`` is the shape of what a kernel holds for one voxel."""
+    device = children.device.type
+    if not _triton_is_on or device not in gpu_routing.DEVICES:
         return False
-    kinds = (torch.float32, torch.get_autocast_dtype("cpu")) if torch.is_autocast_enabled("cpu") else (torch.float32,)
-    tensors = children, *parameters
-    if not all(tensor.is_cpu and tensor.dtype in kinds for tensor in tensors):
+    padded = math.prod([2 ** math.ceil(math.log2(side)) for side in tile])
+    fits = iterations <= gpu_routing.MOST_ITERATIONS and padded <= gpu_routing.MOST_COMPONENTS
+    in_float32 = all(parameter.dtype == torch.float32 for parameter in parameters)
+    return fits and in_float32 and _operator_applies(device, children, *parameters)
+
+
+def _operator_applies(device: str, *tensors: Tensor) -> bool:
+    if torch.jit.is_tracing() or torch.compiler.is_exporting() or not tensors[0].numel():
+        return False
+    kinds = (torch.float32, torch.get_autocast_dtype(device)) if torch.is_autocast_enabled(device) else (torch.float32,)
+    if not all(tensor.device.type == device and tensor.dtype in kinds for tensor in tensors):
         return False
     # They have no rules for torch.func, and no forward-mode derivative, which PyTorch would take for one of zero.
     return torch.compiler.is_compiling() or not (

@@ -1,4 +1,4 @@
-"""The settings bfloat16, compile and device, through the real configs."""
+"""The settings bfloat16 and compile on the CPU, through the real configs."""
 
 import pytest
 import torch
@@ -9,12 +9,7 @@ from tests.radiographs import pixels
 
 pytestmark = pytest.mark.slow
 
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
-FLAGS = [
-    ["--bfloat16"],
-    ["--compile"],
-    *(pytest.param(["--device=cuda", *more], marks=needs_gpu) for more in ([], ["--bfloat16"], ["--compile"])),
-]
+FLAGS = [["--bfloat16"], ["--compile"]]
 TASKS = {
     "brain": ("phantom_folder", "tiny_weights", phantoms.train, voxels),
     "chest": ("radiograph_folder", "tiny_chest_weights", radiographs.train_chest, pixels),

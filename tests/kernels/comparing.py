@@ -5,6 +5,18 @@ import copy
 import torch
 
 
+class Parted(torch.nn.Module):
+    """Give a layer some types of the children as its skipped ones."""
+
+    def __init__(self, layer, own, skipped):
+        super().__init__()
+        self.layer, self.own, self.skipped = layer, own, skipped
+
+    def forward(self, children):
+        skipped = children[:, self.skipped]
+        return self.layer(children[:, self.own], skipped if skipped.numel() else None)
+
+
 def values_and_gradients(layer, children):
     children = children.detach().requires_grad_()
     parents = layer(children)

@@ -12,7 +12,7 @@ from capsnet_monai.kernels.cpu.lanes import compiled
 from capsnet_monai.kernels.cpu.matwo_tiles import forward_rows
 from capsnet_monai.kernels.matwo import fused_matwo_layer
 from capsnet_monai.networks import MatrixCapsules, MatwoCapsNet, TransposedMatrixCapsules
-from tests.kernels.comparing import assert_matches_the_plain_path, values_and_gradients
+from tests.kernels.comparing import Parted, assert_matches_the_plain_path, values_and_gradients
 
 pytestmark = pytest.mark.slow
 
@@ -32,6 +32,21 @@ def test_values_and_gradients_match_the_plain_path(seed, threads):
     assert_matches_the_plain_path(
         layer, torch.randn(draw(1, 3), layer.in_types, layer.components, draw(1, 19), draw(1, 35)) / 2
     )
+
+
+@pytest.mark.parametrize(("kind", "kernel", "stride"), FILTERS)
+def test_skipped_children_are_joined_as_by_the_plain_path(kind, kernel, stride, threads):
+    threads(3)
+    layer = Parted(kind(2, 5, 2, kernel, stride), slice(2), slice(2, None))
+    assert_matches_the_plain_path(layer, torch.randn(2, 5, 41, 9, 18) / 2)
+
+
+def test_a_hook_sees_the_joined_children():
+    network, image, seen = MatwoCapsNet(), torch.randn(1, 1, 9, 9), []
+    expected = network(image)
+    network.layers[-1].register_forward_pre_hook(lambda _, inputs: seen.extend(inputs))
+    assert torch.equal(network(image), expected)
+    assert [children.shape[1] for children in seen] == [11]
 
 
 def test_children_in_any_memory_layout():
@@ -72,9 +87,11 @@ def test_kernels_are_cached_and_still_compile_where_no_cache_can_be_written(monk
     assert (double(4), double.stats.cache_path) == (8, None)
 
 
-def test_torch_accepts_the_operator():
-    layer = MatrixCapsules(2, 2, 3, stride=2)
+@pytest.mark.parametrize("skipped", [0, 1])
+def test_torch_accepts_the_operator(skipped):
+    layer = MatrixCapsules(2, 2 + skipped, 3, stride=2)
     arguments = torch.randn(1, 2, 41, 5, 7, requires_grad=True), *layer.parameters(), 4, 2, False, 3, True
+    arguments += (torch.randn(1, 1, 41, 5, 7, requires_grad=True),) * skipped
     assert set(torch.library.opcheck(fused_matwo_layer, arguments).values()) == {"SUCCESS"}
 
 

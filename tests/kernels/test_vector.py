@@ -14,8 +14,9 @@ import torch
 from capsnet_monai.kernels.cpu import vector_plan
 from capsnet_monai.kernels.cpu.width import HAS_BFLOAT16, LANES
 from capsnet_monai.kernels.cpu.winograd import POINTS, winograd
+from capsnet_monai.kernels.vector_sizes import Sizes
 from capsnet_monai.networks import CapsNet3D, ConvCapsules, TransposedConvCapsules, layers
-from tests.kernels.comparing import assert_matches_the_plain_path, values_and_gradients
+from tests.kernels.comparing import Parted, assert_matches_the_plain_path, values_and_gradients
 
 FILTERS = [(ConvCapsules, *sizes) for sizes in [(1, 1), (3, 1), (5, 1), (7, 1), (1, 2), (3, 2), (5, 2), (3, 4)]] + [
     (TransposedConvCapsules, *sizes) for sizes in [(2, 2), (4, 2), (6, 2), (3, 3), (5, 3), (3, 1)]
@@ -42,15 +43,41 @@ def random_case(seed):
     return layer, torch.randn(draw(1, 3), *sizes[:2], *space) / sizes[1] ** 0.5
 
 
-@pytest.mark.parametrize("seed", range(112))
-def test_values_and_gradients_match_the_plain_path(seed, threads):
+@pytest.mark.parametrize("seed", range(168))
+def test_values_and_gradients_match_the_plain_path(seed, threads, mixed_axes):
     threads(1 + seed % 5)
+    mixed_axes(seed // 56)
     assert_matches_the_plain_path(*random_case(seed))
 
 
-@pytest.mark.parametrize("seed", range(14))
-def test_votes_that_are_computed_again_give_the_same_gradients(seed, never_keep_votes):
+@pytest.mark.parametrize(("kind", "kernel", "stride"), [FILTERS[index] for index in (1, 2, 6, 9)])
+@pytest.mark.parametrize("axes", range(3))
+def test_many_tiles_on_many_threads(kind, kernel, stride, axes, threads, mixed_axes):
+    """Lines are cut into segments, the columns into panels, and several threads add to the same children."""
+    threads(7)
+    mixed_axes(axes)
+    layer = kind(3, 6, 4, 3, 30, kernel, stride, 2, balanced=True)
+    assert_matches_the_plain_path(layer, torch.randn(2, 6, 4, 9, 6, 35 if kind is ConvCapsules else 17) / 2)
+
+
+@pytest.mark.parametrize("seed", range(28))
+def test_skipped_children_are_joined_as_by_the_plain_path(seed, threads):
+    threads(1 + seed % 3)
     layer, children = random_case(seed)
+    cut = seed % layer.in_types
+    assert_matches_the_plain_path(Parted(layer, slice(cut, None), slice(cut)), children)
+
+
+def test_large_layers_are_planned_with_winograds_method_along_two_axes():
+    sizes = Sizes(1, 16, 32, (16, 16, 16), 8, 32, kernel=5, stride=1, transposed=False, types=(8, 8))
+    assert [axis.is_direct for axis in vector_plan.Plan(sizes).axes] == [False, False, True]
+    assert all(axis.is_direct for axis in vector_plan.Plan(sizes._replace(space=(1, 1, 1))).axes)
+
+
+@pytest.mark.parametrize("seed", range(14))
+def test_votes_that_are_computed_again_give_the_same_gradients(seed, never_keep_votes, mixed_axes):
+    mixed_axes(2)
+    layer, children = random_case(14 + seed)
     assert layer(children).grad_fn.saved_tensors[-1].numel() == 0
     assert_matches_the_plain_path(layer, children)
 
@@ -66,13 +93,15 @@ def errors_in_bfloat16(seed):
 
 
 @pytest.mark.parametrize("seed", range(56))
-def test_bfloat16_costs_little_accuracy(seed, threads):
+def test_bfloat16_costs_little_accuracy(seed, threads, mixed_axes):
+    mixed_axes(2)
     threads(1 + seed % 3)
     assert max(errors_in_bfloat16(seed)) < 0.1
 
 
 @pytest.mark.parametrize("seed", range(14))
-def test_bfloat16_with_votes_that_are_computed_again(seed, never_keep_votes):
+def test_bfloat16_with_votes_that_are_computed_again(seed, never_keep_votes, mixed_axes):
+    mixed_axes(1)
     assert max(errors_in_bfloat16(seed)) < 0.1
 
 
@@ -89,9 +118,9 @@ def test_the_other_width_of_vectors_gives_the_same(tmp_path):
     script = f"""
 import capsnet_monai.kernels.cpu.width as width
 width.LANES, width.HAS_BFLOAT16 = {24 - LANES}, False
-from capsnet_monai.kernels.cpu.products import PANEL
+from capsnet_monai.kernels.cpu.products import WIDEST
 from tests.kernels.test_vector import assert_matches_the_plain_path, errors_in_bfloat16, random_case
-assert PANEL != {2 * LANES}
+assert WIDEST != {LANES // 4}
 for seed in range(28):
     assert_matches_the_plain_path(*random_case(seed))
 assert 1e-3 < max(max(errors_in_bfloat16(seed)) for seed in range(28)) < 0.1
@@ -176,10 +205,11 @@ def test_torch_func_takes_the_plain_path():
     assert (ours - expected).norm() < 1e-4 * expected.norm()
 
 
-@pytest.mark.parametrize("keep_votes", [False, True])
-def test_torch_accepts_the_operator(keep_votes):
+@pytest.mark.parametrize(("keep_votes", "skipped"), [(False, 0), (True, 0), (True, 1)])
+def test_torch_accepts_the_operator(keep_votes, skipped):
     layer, children = ConvCapsules(2, 2, 5, 3, 4, 3), torch.randn(1, 2, 5, 6, 7, requires_grad=True)
     arguments = children, layer.vote.weight, layer.bias, 1, False, 3, False, False, keep_votes
+    arguments += (torch.randn_like(children, requires_grad=True),) * skipped
     assert set(torch.library.opcheck(torch.ops.capsnet_monai.vector_layer.default, arguments).values()) == {"SUCCESS"}
 
 

@@ -13,7 +13,7 @@ def find_largest(best: np.ndarray, columns: np.ndarray, values: np.ndarray, widt
         least = np.float32(-np.inf)
         for column in range(width):
             value = values[row, column]
-            if column >= count and value <= least:
+            if column >= count and (value <= least or np.isnan(least)):
                 continue
             place = min(column, count - 1)
             while place and (value > best[row, place - 1] or np.isnan(value)):
