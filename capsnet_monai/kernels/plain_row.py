@@ -16,7 +16,7 @@ CHANNEL_STEP = 16
     mutates_args=(),
     device_types="cpu",
     schema="(Tensor features, Tensor weight, Tensor bias, Tensor? added, Tensor gains, Tensor shifts, float guard, "
-    "int stride, bool transposed, bool residual, bool bfloat16) -> Tensor",
+    "int stride, bool transposed, bool residual) -> Tensor",
 )
 def fused_plain_row(*arguments: Any) -> Any:
     """``silu(layer_norm(convolution(features) + bias + added))``, plus the features if it is ``residual``.

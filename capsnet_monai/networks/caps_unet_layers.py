@@ -14,7 +14,7 @@ from capsnet_monai.networks.cells import unfold_cells
 from capsnet_monai.networks.checks import Sides, for_each_axis
 from capsnet_monai.networks.layers import ConvCapsules, form_of
 from capsnet_monai.networks.onednn import convolve_one_channel
-from capsnet_monai.networks.paths import convolve_safely, has_hooks, kernel_applies, kernel_takes_bfloat16
+from capsnet_monai.networks.paths import convolve_safely, has_hooks, kernel_applies
 from capsnet_monai.networks.routing import squash
 
 # The sines and cosines of a coordinate have wavelengths from 4 down to 1/4.
@@ -181,7 +181,7 @@ class Row(nn.Module):
         layer: Any = self.layer
         weight, bias, stride = layer.as_convolution()
         tensors = features.float(), weight, bias, None if added is None else added.float()
-        settings = stride, self.kind == "up", self.residual, kernel_takes_bfloat16()
+        settings = stride, self.kind == "up", self.residual
         result: Tensor = fused_plain_row(*tensors, self.norm.weight, self.norm.bias, self.norm.eps, *settings)
         return result
 

@@ -82,7 +82,7 @@ def test_what_a_hook_keeps_of_the_first_row_stays_as_it_was():
 
 def test_torch_accepts_the_operator_and_sizes_that_do_not_fit_are_refused():
     features, weight, (bias, gains, shifts) = torch.randn(1, 16, 5, 6), torch.randn(32, 16, 3, 3), torch.randn(3, 32)
-    arguments = features, weight, bias, None, gains, shifts, 1e-5, 2, False, False, False
+    arguments = features, weight, bias, None, gains, shifts, 1e-5, 2, False, False
     assert set(torch.library.opcheck(fused_plain_row, arguments).values()) == {"SUCCESS"}
     with pytest.raises(ValueError, match="does not fit"):
         fused_plain_row(*arguments[:3], torch.zeros(1, 3, 2, 32), *arguments[4:])

@@ -94,7 +94,6 @@ def run_row(
     stride: int,
     transposed: bool,
     residual: bool,
-    bfloat16: bool,
 ) -> Tensor:
     """The arguments are those of :func:`capsnet_monai.kernels.plain_row.fused_plain_row`."""
     sizes = Sizes.of(features[:, None], weight, gains[None], stride, transposed)
@@ -109,7 +108,7 @@ def run_row(
     ]
     if not all(fits):
         raise ValueError(f"A row with a weight of {tuple(weight.shape)} does not fit {tuple(features.shape)}.")
-    plan, out = plan_for(sizes, bfloat16), aligned_empty(*shape)
+    plan, out = plan_for(sizes), aligned_empty(*shape)
     tensors = by_voxel(None, sizes.size), by_voxel(features[:, None], sizes.size)
     tables = plan.convolution, plan.voxels, plan.columns, plan.targets
     layer = Layer(tensors, weights_for(plan, weight), _flat(bias), *tables)
