@@ -30,7 +30,14 @@ def multiply_and_add(values: np.ndarray, first: int, _: int) -> None:
 def peak_flops() -> float:
     threads = torch.get_num_threads()
     values = np.full((threads, 14 * LANES), 0.5, np.float32)
-    return threads * ROUNDS * 12 * LANES * 2 / best_seconds(lambda: share_out(multiply_and_add, threads, values), 10)
+    return (
+        threads
+        * ROUNDS
+        * 12
+        * LANES
+        * 2
+        / best_seconds(lambda: share_out(multiply_and_add, threads, 12 * ROUNDS * threads, values), 10)
+    )
 
 
 def planned_products(sizes: Sizes) -> int:

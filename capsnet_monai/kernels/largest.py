@@ -14,5 +14,5 @@ def largest(values: Tensor, count: int, among: int) -> tuple[Tensor, Tensor]:
 
     rows = values.detach().reshape(-1, values.shape[-1]).contiguous()
     best, columns = rows.new_empty(len(rows), count), rows.new_empty(len(rows), count, dtype=torch.int64)
-    share_out(find_largest, len(rows), best.numpy(), columns.numpy(), rows.numpy(), among)
+    share_out(find_largest, len(rows), 4 * rows.numel(), best.numpy(), columns.numpy(), rows.numpy(), among)
     return best.view(*values.shape[:-1], count), columns.view(*values.shape[:-1], count)

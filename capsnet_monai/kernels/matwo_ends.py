@@ -8,7 +8,7 @@ from torch import Tensor
 
 from capsnet_monai.kernels.cpu.memory import aligned_zeros
 from capsnet_monai.kernels.cpu.packing import by_rows, new_by_rows
-from capsnet_monai.kernels.cpu.threads import run_at_once, share_out, split_evenly
+from capsnet_monai.kernels.cpu.threads import run_at_once, share_out, split_evenly, threads_for
 
 
 def _kernels() -> Any:
@@ -33,7 +33,8 @@ def fused_primary_capsules(planes: Tensor, matrices: Tensor, pose: Tensor) -> Te
     if matrices.shape != (planes.shape[1], len(matrices[0]), len(matrices[0])) or planes.shape[2] % len(matrices[0]):
         raise ValueError(f"Matrices of {tuple(matrices.shape)} do not fit planes of {tuple(planes.shape)}.")
     out = new_by_rows(_primary_shape(planes, pose))
-    share_out(_kernels().primary_rows, len(planes) * planes.shape[3], by_rows(out), *_arrays(planes, matrices, pose))
+    arrays = by_rows(out), *_arrays(planes, matrices, pose)
+    share_out(_kernels().primary_rows, len(arrays[0]), 4 * planes.numel(), *arrays)
     return out
 
 
@@ -47,7 +48,7 @@ def _primary_gradients(of_out: Tensor, planes: Tensor, matrices: Tensor) -> tupl
         _kernels().primary_rows_backwards(of_planes, of_matrices, *arguments, scratch, band.start, band.stop)
         return np.asarray(of_matrices.sum(-1))
 
-    shares = run_at_once(work, split_evenly(batch * height, torch.get_num_threads()))
+    shares = run_at_once(work, split_evenly(batch * height, threads_for(8 * planes.numel())))
     return torch.from_numpy(of_planes), torch.from_numpy(np.sum(shares, 0))
 
 
@@ -67,14 +68,15 @@ fused_primary_capsules.register_autograd(
 def fused_squared_norms(capsules: Tensor, pose_size: int) -> Tensor:
     """Those of each pose and of each appearance, as (batch, types, 2, y, x)."""
     out, rows = new_by_rows(_norms_shape(capsules)), by_rows(capsules)
-    share_out(_kernels().squared_norms, len(rows), by_rows(out), rows, pose_size)
+    share_out(_kernels().squared_norms, len(rows), rows.size, by_rows(out), rows, pose_size)
     return out
 
 
 @torch.library.custom_op("capsnet_monai::squared_norms_backward", mutates_args=(), device_types="cpu")
 def _norms_gradient(of_out: Tensor, capsules: Tensor, pose_size: int) -> Tensor:
     of_capsules, rows = new_by_rows(capsules.shape), by_rows(capsules)
-    share_out(_kernels().squared_norms_backwards, len(rows), by_rows(of_capsules), by_rows(of_out), rows, pose_size)
+    arguments = by_rows(of_capsules), by_rows(of_out), rows, pose_size
+    share_out(_kernels().squared_norms_backwards, len(rows), rows.size, *arguments)
     return of_capsules
 
 

@@ -21,6 +21,8 @@ from capsnet_monai.networks.routing import squash
 OCTAVES = 5
 # The length before squashing of a capsule whose components are about 1.
 CHILD_LENGTH = 1.5
+# A row with fewer numbers stays in the cache anyway, and is quicker plainly. An "up" row makes more than it reads.
+FEWEST_FUSED = 2**18
 
 
 class Convolution(nn.Module):
@@ -100,8 +102,8 @@ class Row(nn.Module):
         channels: of its input, of its output, and of the features that it is joined with, or 0.
         coordinates: how many it adds the sines and cosines of.
         steps: how many of the image's voxels lie between two of its output's, along each axis.
-        fused: run a plain row as one kernel where that applies: on the CPU, without gradients, with one kernel size
-            and stride for all axes, and with channels in multiples of 16.
+        fused: run a plain row as one kernel where that applies: on the CPU, without gradients, on a large
+            input, with one kernel size and stride for all axes, and with channels in multiples of 16.
     """
 
     def __init__(
@@ -170,7 +172,9 @@ class Row(nn.Module):
 
     @torch.jit.unused
     def _can_fuse(self, features: Tensor, skipped: Tensor) -> bool:
-        if not (self.fused and self.has_kernel) or torch.is_grad_enabled() or features.dim() != 2 + len(self.steps):
+        if not (self.fused and self.has_kernel) or torch.is_grad_enabled() or not kernel_applies(features):
+            return False
+        if features.dim() != 2 + len(self.steps) or features.numel() * (4 if self.kind == "up" else 1) < FEWEST_FUSED:
             return False
         if not (self._is_as_built() and kernel_applies(features, *self.parameters())):
             return False

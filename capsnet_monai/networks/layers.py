@@ -30,6 +30,8 @@ from capsnet_monai.networks.routing import capsule_lengths, dynamic_couplings, d
 from capsnet_monai.networks.routings import RoutingChoice, choose_routing
 
 STORED_VOTE_STD = 0.05
+# With so many weights and so few votes for each component, laying out the weights takes longer than the kernel saves.
+MANY_WEIGHTS, FEW_VOTES = 1_000_000, 1024
 CONVOLUTION_SETTINGS = [
     "in_channels",
     "out_channels",
@@ -45,7 +47,7 @@ CONVOLUTION_SETTINGS = [
 
 def form_of(module: nn.Module) -> tuple[object, ...]:
     """What a kernel assumes of a module whose weights it reads. A user may replace or change that module."""
-    settings = [getattr(module, name, None) for name in CONVOLUTION_SETTINGS]
+    settings = [module.__dict__.get(name) for name in CONVOLUTION_SETTINGS]
     return type(module).__name__, *settings, getattr(module, "bias", None) is None
 
 
@@ -139,7 +141,7 @@ class ConvCapsules(nn.Module):
         if not torch.jit.is_scripting():
             if self.fused and self._takes_triton(children):
                 return self._run_in_triton(children if skipped is None else torch.cat(parts, 1))
-            if self.fused and self._has_kernel() and self._is_as_built() and kernel_applies(*parts, self.bias):
+            if self.fused and self._takes_kernel(parts):
                 return self._run_fused(children, skipped)
         children = children if skipped is None else torch.cat(parts, 1)
         if self.router is not None:
@@ -188,8 +190,16 @@ class ConvCapsules(nn.Module):
         return *form_of(self.vote), tuple(self.bias.shape)
 
     @torch.jit.unused
-    def _has_kernel(self) -> bool:
-        return self.router is None and isinstance(self.kernel_size, int) and isinstance(self.stride, int)
+    def _takes_kernel(self, parts: list[Tensor]) -> bool:
+        if self.router is not None or not (isinstance(self.kernel_size, int) and isinstance(self.stride, int)):
+            return False
+        if not (self._is_as_built() and kernel_applies(*parts, self.bias)):
+            return False
+        if cast(Tensor, self.vote.weight).numel() < MANY_WEIGHTS:
+            return True
+        cell = self.stride**self.spatial_dims
+        children = self.in_types * parts[0][:, 0, 0].numel()
+        return bool((children * cell if isinstance(self, TransposedConvCapsules) else children // cell) > FEW_VOTES)
 
     @torch.jit.unused
     def _is_as_built(self) -> bool:

@@ -5,7 +5,9 @@ from capsnet_monai.kernels.cpu import vector_plan
 
 
 @pytest.fixture
-def threads():
+def threads(monkeypatch):
+    """Use so many, however small the work is."""
+    monkeypatch.setattr("capsnet_monai.kernels.cpu.threads.LEAST_SHARE", 1)
     before = torch.get_num_threads()
     yield torch.set_num_threads
     torch.set_num_threads(before)
@@ -17,7 +19,7 @@ def mixed_axes(monkeypatch):
 
     def prefer(count):
         def cost(plan, axes, paired):
-            return not paired, abs(count - sum(not axis.is_direct for axis in axes))
+            return 1000 + 10 * (not paired) + abs(count - sum(not axis.is_direct for axis in axes))
 
         monkeypatch.setattr(vector_plan.Plan, "_cost", cost)
         vector_plan.plan_for.cache_clear()

@@ -15,7 +15,8 @@ FILTERS = [("same", 1, 1), ("same", 3, 1), ("same", 5, 1), ("down", 2, 2), ("dow
 
 
 @pytest.fixture
-def calls():
+def calls(monkeypatch):
+    monkeypatch.setattr(caps_unet_layers, "FEWEST_FUSED", 0)
     with mock.patch.object(caps_unet_layers, "fused_plain_row", wraps=fused_plain_row) as spy, torch.no_grad():
         yield spy
 

@@ -183,6 +183,12 @@ def test_sizes_that_do_not_fit_are_refused():
         layer(children, children)
 
 
+def test_many_weights_on_a_few_voxels_take_the_plain_path():
+    layer = ConvCapsules(3, 4, 32, 8, 32)
+    paths = [type(layer(torch.randn(1, 4, 32, side, side, side)).grad_fn).__name__ for side in (4, 8)]
+    assert ["capsnet_monai" in path for path in paths] == [False, True]
+
+
 def test_an_empty_batch_gives_an_empty_batch():
     assert ConvCapsules(2, 2, 8, 3, 4, iterations=1)(torch.zeros(0, 2, 8, 5, 5)).shape == (0, 3, 4, 5, 5)
 

@@ -42,6 +42,8 @@ def transposed_weights_for(plan: Plan, weight: Tensor) -> np.ndarray:
 
 def gradient_by_entry(plan: Plan, of_weights: np.ndarray) -> np.ndarray:
     """From the gradient of :func:`weights_for` to (vectors of columns, the kernel's entries · size · LANES)."""
+    if plan.keeps_weights:
+        return of_weights
     entries = plan.kernels.shape[1]
     result = aligned_empty(plan.vectors, entries * plan.sizes.size * LANES)
     mix_each(result, of_weights, mixing_of(plan.kernels.T, plan.sizes.size), False, 0, plan.vectors * entries)
@@ -51,10 +53,12 @@ def gradient_by_entry(plan: Plan, of_weights: np.ndarray) -> np.ndarray:
 def as_weight(plan: Plan, by_entry: np.ndarray, size: int) -> Tensor:
     """From :func:`gradient_by_entry` to the shape of a convolution's weight for children of that size."""
     sizes = plan.sizes
-    stored = torch.from_numpy(by_entry).view(plan.vectors, -1, sizes.size, LANES)
-    weight = stored.permute(0, 3, 2, 1).flatten(0, 1)[: sizes.out_size, :size]
-    weight = weight.transpose(0, 1) if sizes.transposed else weight
-    return weight.clone(memory_format=torch.contiguous_format).view(sizes._replace(size=size).weight_shape)
+    stored = torch.from_numpy(by_entry).view(plan.vectors, -1, sizes.size, LANES)[:, :, :size]
+    if sizes.transposed:
+        weight = stored.permute(2, 0, 3, 1).contiguous().flatten(1, 2)[:, : sizes.out_size]
+    else:
+        weight = stored.permute(0, 3, 2, 1).contiguous().flatten(0, 1)[: sizes.out_size]
+    return weight.contiguous().view(sizes._replace(size=size).weight_shape)
 
 
 def _by_entry(plan: Plan, weight: Tensor) -> Tensor:
@@ -67,8 +71,10 @@ def _mixed(plan: Plan, items: Tensor) -> np.ndarray:
     """From (items, the kernel's entries, ...) to (items, groups · taps · ...)."""
     source, line = aligned_empty(len(items), math.prod(items.shape[1:])), math.prod(items.shape[2:])
     torch.from_numpy(source).view(items.shape).copy_(items)
+    if plan.keeps_weights and not plan.paired:
+        return source
     result, mixing = aligned_empty(len(items), len(plan.kernels) * line), mixing_of(plan.kernels, line // LANES)
-    share_out(mix_each, len(items) * len(plan.kernels), result, source, mixing, plan.paired)
+    share_out(mix_each, len(items) * len(plan.kernels), 2 * result.size, result, source, mixing, plan.paired)
     return result
 
 

@@ -11,7 +11,7 @@ from capsnet_monai.kernels.cpu.matwo_tiles import Layout, Parameters, Scratch, b
 from capsnet_monai.kernels.cpu.memory import aligned_zeros
 from capsnet_monai.kernels.cpu.packing import Packing, by_rows, new_by_rows
 from capsnet_monai.kernels.cpu.rings import Ring
-from capsnet_monai.kernels.cpu.threads import run_at_once, split_evenly
+from capsnet_monai.kernels.cpu.threads import run_at_once, split_evenly, threads_for
 
 _packing_for = lru_cache(maxsize=64)(Packing)
 
@@ -43,6 +43,7 @@ class MatwoLayerCall:
         self.parents, size = kernel.shape[1], packing.components
         taps = _array(kernel.flatten(2))[:, :, packing.kernel_index].transpose(2, 0, 1, 3).copy()
         self.parameters = Parameters(taps, *map(_array, (pose.flatten(2), appearance.flatten(2), bias)))
+        self.cost = packing.batch * packing.height * packing.pitch / LANES * size * (taps.size + 20 * bias.numel())
 
         pose_size, parent = pose_rows * pose.shape[-1], np.arange(self.parents)
         if regroup:
@@ -69,11 +70,9 @@ class MatwoLayerCall:
         sides = packing.height * packing.up, packing.width * packing.up
         out = new_by_rows((packing.batch, self.parents, packing.components, *sides))
         arguments = by_rows(out), self.parameters, self.layout
-
-        def work(band: range) -> None:
-            forward_rows(self._ring(self.tensors), *arguments, self._scratch(), band.start, band.stop)
-
-        run_at_once(work, split_evenly(packing.batch * packing.height, torch.get_num_threads()))
+        bands = split_evenly(packing.batch * packing.height, threads_for(self.cost))
+        shares = [(self._ring(self.tensors), *arguments, self._scratch(), band.start, band.stop) for band in bands]
+        run_at_once(lambda share: forward_rows(*share), shares)
         return out
 
     def backward(self, of_out: Tensor) -> tuple[Tensor, ...]:
@@ -89,7 +88,7 @@ class MatwoLayerCall:
 
         # A band adds to the rows of its halo too, so neighbours take turns: first the even bands, then the odd.
         rows = packing.batch * packing.height
-        bands = split_evenly(rows, max(1, min(2 * torch.get_num_threads(), rows // max(1, packing.halo))))
+        bands = split_evenly(rows, max(1, min(2 * threads_for(4 * self.cost), rows // max(1, packing.halo))))
         shares = run_at_once(work, bands[::2]) + run_at_once(work, bands[1::2])
         of_taps, *of_matrices, of_bias = (sum(gradients[1:], gradients[0]) for gradients in zip(*shares, strict=True))
         of_kernel = of_taps.transpose(1, 2, 0, 3).reshape(*of_bias.shape, -1)[:, :, packing.kernel_index.argsort(None)]

@@ -1,5 +1,6 @@
 """Arrays of float32 for the kernels. numpy asks for huge pages, which are far quicker to touch than PyTorch's."""
 
+import ctypes
 import math
 from collections.abc import Callable, Sequence
 
@@ -17,6 +18,8 @@ def aligned_empty(*shape: int) -> np.ndarray:
 def _aligned(allocate: Callable[..., np.ndarray], shape: Sequence[int]) -> np.ndarray:
     """It starts on a cache line, so that no vector straddles two."""
     count = math.prod(shape)
+    if not count:
+        return allocate(shape, np.float32)
     memory = allocate(count + 16, np.float32)
-    first = -memory.ctypes.data % 64 // 4
+    first = -ctypes.addressof(ctypes.c_char.from_buffer(memory.data)) % 64 // 4
     return memory[first : first + count].reshape(shape)

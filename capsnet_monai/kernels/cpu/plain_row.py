@@ -23,7 +23,7 @@ from capsnet_monai.kernels.cpu.lanes import (
     zero,
 )
 from capsnet_monai.kernels.cpu.memory import aligned_empty, aligned_zeros
-from capsnet_monai.kernels.cpu.threads import run_at_once, split_evenly
+from capsnet_monai.kernels.cpu.threads import run_at_once, split_evenly, threads_for
 from capsnet_monai.kernels.cpu.vector_plan import plan_for
 from capsnet_monai.kernels.vector_sizes import Sizes
 
@@ -114,11 +114,9 @@ def run_row(
     layer = Layer(tensors, weights_for(plan, weight), _flat(bias), *tables)
     extras = tensors[0] if added is None else _flat(added), tensors[residual]
     finish = Finish(*extras, _flat(gains), _flat(shifts), guard, plan.segments * plan.places)
-
-    def work(band: range) -> None:
-        row_tiles(out.ravel(), layer, finish, new_scratch(plan), aligned_zeros(plan.result_size), band.start, band.stop)
-
-    run_at_once(work, split_evenly(plan.tiles, torch.get_num_threads()))
+    bands = split_evenly(plan.tiles, threads_for(plan.cost))
+    shares = [(new_scratch(plan), aligned_zeros(plan.result_size), band.start, band.stop) for band in bands]
+    run_at_once(lambda share: row_tiles(out.ravel(), layer, finish, *share), shares)
     return torch.from_numpy(out)
 
 

@@ -16,6 +16,8 @@ Result = TypeVar("Result")
 # the cores with them, so the work goes to those same threads wherever PyTorch's OpenMP has GCC's interface.
 _OPENMP_PARALLEL = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
 _Task = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+# A thread's share must be worth its start: about so many products of two vectors, or a quarter of a millisecond.
+LEAST_SHARE = 1_000_000
 
 
 def split_evenly(count: int, parts: int) -> list[range]:
@@ -23,9 +25,14 @@ def split_evenly(count: int, parts: int) -> list[range]:
     return [range(first, stop) for first, stop in itertools.pairwise(edges) if stop > first]
 
 
-def share_out(kernel: Callable[..., None], count: int, *arguments: object) -> None:
+def threads_for(cost: float) -> int:
+    """For work that takes as long as so many products of two vectors."""
+    return max(1, min(torch.get_num_threads(), int(cost / LEAST_SHARE)))
+
+
+def share_out(kernel: Callable[..., None], count: int, cost: float, *arguments: object) -> None:
     """Call ``kernel(*arguments, first, stop)`` for each thread's share of ``range(count)``."""
-    run_at_once(lambda band: kernel(*arguments, band.start, band.stop), split_evenly(count, torch.get_num_threads()))
+    run_at_once(lambda band: kernel(*arguments, band.start, band.stop), split_evenly(count, threads_for(cost)))
 
 
 def run_at_once(work: Callable[[Part], Result], parts: Sequence[Part]) -> list[Result]:

@@ -18,7 +18,7 @@ from capsnet_monai.kernels.cpu.convolution_tiles import Gradients, Layer
 from capsnet_monai.kernels.cpu.dynamic_routing import new_routing
 from capsnet_monai.kernels.cpu.lanes import LANES
 from capsnet_monai.kernels.cpu.memory import aligned_empty, aligned_zeros
-from capsnet_monai.kernels.cpu.threads import run_at_once, split_evenly
+from capsnet_monai.kernels.cpu.threads import run_at_once, split_evenly, threads_for
 from capsnet_monai.kernels.cpu.vector_plan import plan_for
 from capsnet_monai.kernels.cpu.vector_tiles import Memory, backward_tiles, forward_tiles
 from capsnet_monai.kernels.cpu.windows import ChildGradients
@@ -53,14 +53,16 @@ class VectorLayerCall:
         self.sizes, self.given_size, self.iterations = self.plan.sizes, sizes.size, iterations
         self.tensors = by_voxel(skipped, self.sizes.size), by_voxel(children, self.sizes.size)
         self.weight, self.bias = weight, bias.detach().flatten().contiguous().numpy()
-        self.bands = split_evenly(self.plan.tiles, torch.get_num_threads())
+        self.bands = split_evenly(self.plan.tiles, threads_for(self.plan.cost))
 
     def forward(self, keep_votes: bool) -> tuple[Tensor, Tensor]:
         sizes = self.sizes
         out = aligned_empty(sizes.batch, *sizes.out_space, sizes.parents, sizes.components)
         kept = aligned_zeros(self.plan.kept_tiles * keep_votes, self.plan.result_size)
         arguments = out.ravel(), kept, self._layer(votes=True)
-        run_at_once(lambda band: forward_tiles(*arguments, self._memory(), band.start, band.stop), self.bands)
+        # Threads that allocated for themselves would wait for each other's turn in Python.
+        shares = [(self._memory(), band.start, band.stop) for band in self.bands]
+        run_at_once(lambda share: forward_tiles(*arguments, *share), shares)
         return torch.from_numpy(out).movedim((-2, -1), (1, 2)), torch.from_numpy(kept.ravel())
 
     def backward(
@@ -76,19 +78,16 @@ class VectorLayerCall:
         arguments = by_voxel(of_out, sizes.components), votes, self._layer(votes=not len(votes)), back
         shared = self._planes(sizes.batch * sizes.space[0] * for_children)
 
-        def work(band: range) -> tuple[ChildGradients, np.ndarray, np.ndarray]:
-            overlap = self._overlap(band) if for_children else range(0)
-            of_children = ChildGradients(shared, self._planes(len(overlap)), overlap.start, overlap.stop)
-            of_weights = aligned_empty(plan.vectors, len(plan.kernels) * sizes.size * LANES)
-            gradients = Gradients(of_children, aligned_zeros(for_children * plan.convolution.packing.size), of_weights)
-            of_bias = aligned_zeros(sizes.out_size, LANES)
-            backward_tiles(gradients, of_bias, *arguments, self._memory(), detach_coupling, band.start, band.stop)
-            return of_children, gradient_by_entry(plan, of_weights), of_bias
+        def work(share: tuple[Gradients, Memory, range]) -> tuple[np.ndarray, np.ndarray]:
+            (gradients, memory, band), of_bias = share, aligned_zeros(sizes.out_size, LANES)
+            backward_tiles(gradients, of_bias, *arguments, memory, detach_coupling, band.start, band.stop)
+            return gradient_by_entry(plan, gradients.weights), of_bias
 
-        (_, of_weight, of_bias), *others = run_at_once(work, self.bands)
-        for of_children, weight_share, bias_share in others:
-            for whole, own in zip(shared, of_children.own, strict=True):
-                whole[of_children.first_own : of_children.stop_own] += own
+        shares = [(self._gradients(shared, band), self._memory(), band) for band in self.bands]
+        (of_weight, of_bias), *others = run_at_once(work, shares)
+        for (gradients, *_), (weight_share, bias_share) in zip(shares[1:], others, strict=True):
+            for whole, own in zip(shared, gradients.children.own, strict=True):
+                whole[gradients.children.first_own : gradients.children.stop_own] += own
             of_weight += weight_share
             of_bias += bias_share
         of_skipped, of_own = (
@@ -97,6 +96,13 @@ class VectorLayerCall:
         )
         of_parameters = as_weight(plan, of_weight, self.given_size), torch.from_numpy(of_bias.sum(1))
         return self._as_given(of_own), *of_parameters, self._as_given(of_skipped)
+
+    def _gradients(self, shared: tuple[np.ndarray, np.ndarray], band: range) -> Gradients:
+        plan, for_children = self.plan, len(shared[1]) > 0
+        overlap = self._overlap(band) if for_children else range(0)
+        of_children = ChildGradients(shared, self._planes(len(overlap)), overlap.start, overlap.stop)
+        of_weights = aligned_empty(plan.vectors, len(plan.kernels) * self.sizes.size * LANES)
+        return Gradients(of_children, aligned_zeros(for_children * plan.convolution.packing.size), of_weights)
 
     def _as_given(self, by_voxels: Tensor) -> Tensor:
         return by_voxels[..., : self.given_size].contiguous().movedim((-2, -1), (1, 2))

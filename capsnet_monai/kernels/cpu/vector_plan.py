@@ -24,7 +24,7 @@ from capsnet_monai.kernels.vector_sizes import Sizes
 LARGE_VOTES = 2**23
 CHEAP_PRODUCTS = 256
 # What other work on one vector takes, as so many products of two vectors.
-COPY_COST, MIXING_COST, WEIGHT_COST = 6, 2.5, 100
+COPY_COST, MIXING_COST, WEIGHT_COST, VOTE_COST = 6, 2.5, 100, 50
 # The bounds on a tile's rows, on their number in all its groups, and on the tiles that threads can share.
 FEWEST_ROWS, MOST_ROWS, FEWEST_IN_GROUPS, FEWEST_TILES = 48, 192, 2048, 8
 
@@ -37,16 +37,20 @@ class Plan:
         columns: from there to each vector of the first child's columns. The other children's follow those.
         targets: (tiles, voxels), the number of each in the layer's output, or -1 beyond its edge.
         kernels: (groups · taps, entries), each tap's weight as a weighted sum of the kernel's entries.
+        cost: of a forward pass, as so many products of two vectors.
     """
 
     def __init__(self, sizes: Sizes, bfloat16: bool = False) -> None:
         sizes = self.sizes = sizes._replace(size=LANES * math.ceil(sizes.size / LANES))
         self.vectors = math.ceil(sizes.out_size / LANES)
         self.axes, self.paired = min(self._choices(bfloat16), key=lambda choice: self._cost(*choice))
+        votes = sizes.batch * math.prod(sizes.out_space) * sizes.children * self.vectors
+        self.cost = self._cost(self.axes, self.paired) + VOTE_COST * votes
         x, y, z = self.axes
         kernels = reduce(np.kron, (axis.kernels.astype(np.float32) for axis in self.axes))
         self.groups, self.taps, _ = kernels.shape
         self.kernels = kernels.reshape(self.groups * self.taps, -1)
+        self.keeps_weights = np.array_equal(self.kernels, np.eye(len(self.kernels)))
         self.segments, self.places = self._tile_sizes()
 
         windows, mixed_axes = self._windows(), sum(not axis.is_direct for axis in self.axes)
