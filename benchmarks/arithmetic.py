@@ -11,8 +11,9 @@ from benchmarks.networks import NETWORKS, build, measure
 from capsnet_monai.kernels.cpu.lanes import LANES, block, compiled, four, rows_of
 from capsnet_monai.kernels.cpu.threads import share_out
 from capsnet_monai.kernels.cpu.vector_plan import plan_for
+from capsnet_monai.kernels.plain_row import row_sizes
 from capsnet_monai.kernels.vector_sizes import Sizes
-from capsnet_monai.networks import ConvCapsules, MatrixCapsules, PrimaryMatrixCapsules
+from capsnet_monai.networks import ConvCapsules, MatrixCapsules
 
 ROUNDS = 50_000_000
 
@@ -52,8 +53,8 @@ def _vector_layer(*arguments: object, **_: object) -> int:
 
 
 @register_flop_formula(torch.ops.capsnet_monai.plain_row, get_raw=True)
-def _plain_row(features: torch.Tensor, weight: torch.Tensor, *others: object, **_: object) -> int:
-    return planned_products(Sizes.of(features[:, None], weight, others[2][None], *others[5:7]))
+def _plain_row(*arguments: object, **_: object) -> int:
+    return planned_products(row_sizes(*arguments))
 
 
 def count_operations(name: str, fused: bool) -> int:
@@ -67,7 +68,7 @@ def count_operations(name: str, fused: bool) -> int:
     for layer in network.modules():
         if isinstance(layer, ConvCapsules | MatrixCapsules):
             layer.register_forward_hook(count_routing)
-        if isinstance(layer, MatrixCapsules | PrimaryMatrixCapsules):
+        if isinstance(layer, MatrixCapsules):
             layer.fused = False  # their kernels do the same arithmetic
     with torch.no_grad(), FlopCounterMode(display=False) as counter:
         network(torch.randn(1, getattr(network, "in_channels", 1), *NETWORKS[name][2]))

@@ -22,9 +22,12 @@ NETWORKS = "`MatwoCapsNet()`", "`CapsNet3D()`"
 def run_checks(device: str, seconds: float) -> bool:
     """Most of their time goes into compiling, which several processes share."""
     workers = min(8, max(1, len(os.sched_getaffinity(0)) // 2))
-    checks = "timeout", f"{seconds:.0f}", sys.executable, "-m", "pytest", "tests/gpu", "-q", f"--numprocesses={workers}"
+    checks = sys.executable, "-m", "pytest", "tests/gpu", "-q", f"--numprocesses={workers}", "--dist=loadgroup"
     environment = {**os.environ, "CAPSNET_MONAI_DEVICE": device, "OMP_NUM_THREADS": "2"}
-    return subprocess.run(checks, cwd=Path(__file__).parents[1], env=environment).returncode == 0
+    try:
+        return subprocess.run(checks, cwd=Path(__file__).parents[1], env=environment, timeout=seconds).returncode == 0
+    except subprocess.TimeoutExpired:
+        return False
 
 
 def print_timings(device: str, deadline: float) -> None:

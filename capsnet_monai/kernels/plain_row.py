@@ -30,6 +30,12 @@ def fused_plain_row(*arguments: Any) -> Any:
 
 
 @fused_plain_row.register_fake
-def _result_like(features: Tensor, weight: Tensor, *others: Any) -> Tensor:
-    sizes = Sizes.of(features[:, None], weight, others[2][None], *others[5:7])
+def _result_like(features: Tensor, *others: Any) -> Tensor:
+    sizes = row_sizes(features, *others)
     return features.new_empty(sizes.batch, *sizes.out_space, sizes.components)
+
+
+def row_sizes(*arguments: Any) -> Sizes:
+    """From the operator's arguments."""
+    features, weight, _bias, _added, gains, _shifts, _guard, stride, transposed, _residual = arguments
+    return Sizes.of(features[:, None], weight, gains[None], stride, transposed)

@@ -47,7 +47,8 @@ def _call(*arguments: Any) -> Any:
     schema=f"({_ARGUMENTS}, bool detach_coupling, bool keep_votes, Tensor? skipped=None) -> (Tensor, Tensor)",
 )
 def _layer(*arguments: Any) -> Any:
-    return _call(*arguments[:7], *arguments[9:]).forward(arguments[8])
+    shared, (_detach_coupling, keep_votes, *skipped) = arguments[:7], arguments[7:]
+    return _call(*shared, *skipped).forward(keep_votes)
 
 
 @torch.library.custom_op(

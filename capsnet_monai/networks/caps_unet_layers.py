@@ -15,6 +15,7 @@ from capsnet_monai.networks.checks import Sides, for_each_axis
 from capsnet_monai.networks.layers import ConvCapsules, form_of
 from capsnet_monai.networks.onednn import convolve_one_channel
 from capsnet_monai.networks.paths import convolve_safely, has_hooks, kernel_applies
+from capsnet_monai.networks.pickles import fill_in
 from capsnet_monai.networks.routing import squash
 
 # The sines and cosines of a coordinate have wavelengths from 4 down to 1/4.
@@ -38,7 +39,7 @@ class Convolution(nn.Module):
         nn.init.kaiming_normal_(self.convolution.weight)
         self.kernel, self.reads_image = max(sides), (inputs, sides, strides) == (1, [3, 3, 3], [1, 1, 1])
         self.even_axes = [side % 2 == 0 for side in sides]
-        self.is_isotropic = len(set(sides)) == len(set(strides)) == 1
+        self.suits_kernel = len(set(sides)) == 1 and set(strides) in ({1}, {2})
 
     def forward(self, features: Tensor) -> Tensor:
         if any(self.even_axes):
@@ -70,7 +71,7 @@ class Upsampling(nn.Module):
         if for_each_axis("kernel", kernel, spatial_dims) != self.sides:
             raise ValueError(f'the kernel of a plain "up" row must be {stride}, got {kernel}.')
         self.linear = nn.Linear(inputs, outputs * math.prod(self.sides))
-        self.is_isotropic = set(self.sides) == {2}
+        self.suits_kernel = set(self.sides) == {2}
 
     def forward(self, features: Tensor) -> Tensor:
         return unfold_cells(self.linear(features.movedim(1, -1)), self.sides)
@@ -126,7 +127,7 @@ class Row(nn.Module):
         # The first row keeps the image's scale.
         self.norm = nn.LayerNorm(outputs) if self.plain and not first else nn.Identity()
         fills_vectors = inputs % CHANNEL_STEP == outputs % CHANNEL_STEP == 0
-        self.has_kernel = self.plain and not first and fills_vectors and bool(layer.is_isotropic)
+        self.has_kernel = self.plain and not first and fills_vectors and bool(layer.suits_kernel)
         self.built_as = self._form()
 
     def forward(self, features: Tensor, skipped: Tensor, places: Tensor) -> Tensor:
@@ -188,6 +189,10 @@ class Row(nn.Module):
         settings = stride, self.kind == "up", self.residual
         result: Tensor = fused_plain_row(*tensors, self.norm.weight, self.norm.bias, self.norm.eps, *settings)
         return result
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        fill_in(self, fused=False, has_kernel=False, built_as=None)
 
 
 def with_even_sides(features: Tensor, axes: list[bool]) -> Tensor:

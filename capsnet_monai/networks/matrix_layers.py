@@ -15,7 +15,6 @@ from torch.nn import functional as F
 
 from capsnet_monai.kernels.gpu_routing import fused_dual_routing
 from capsnet_monai.kernels.matwo import fused_matwo_layer
-from capsnet_monai.kernels.matwo_ends import fused_primary_capsules
 from capsnet_monai.networks.checks import (
     Sides,
     check_capsules,
@@ -48,7 +47,6 @@ class PrimaryMatrixCapsules(nn.Module):
 
     A convolution with ReLU gives each type an appearance, which is multiplied by that type's own matrix and squashed.
     With a ``depth`` above 1, further convolutions with ReLU and a kernel of 3 follow the first.
-    For ``fused``, see :class:`MatrixCapsules`.
     """
 
     def __init__(
@@ -61,7 +59,6 @@ class PrimaryMatrixCapsules(nn.Module):
         appearance_shape: Sequence[int] = (5, 5),
         stride: Sides = 1,
         depth: int = 1,
-        fused: bool = True,
     ) -> None:
         super().__init__()
         _check_shapes(spatial_dims, pose_shape, appearance_shape)
@@ -70,7 +67,7 @@ class PrimaryMatrixCapsules(nn.Module):
         strides = for_each_axis("stride", stride, spatial_dims)
         if any(side % 2 == 0 for side in kernel):
             raise ValueError(f"The first convolution's kernel must be odd, got {kernel_size}.")
-        self.spatial_dims, self.in_channels, self.fused = spatial_dims, in_channels, fused
+        self.spatial_dims, self.in_channels = spatial_dims, in_channels
         self.pose_shape = list(pose_shape)
         self.appearance_shape = [out_types, *appearance_shape]
         channels = math.prod(self.appearance_shape)
@@ -86,8 +83,17 @@ class PrimaryMatrixCapsules(nn.Module):
         return self.primary_capsules(image)
 
     def primary_capsules(self, image: Tensor) -> Tensor:
+        planes = self._convolve(image)
+        features = planes.relu().flatten(2).unflatten(1, self.appearance_shape)
+        appearance = squash((self.appearance.mT.unsqueeze(1) @ features).flatten(2, 3))
+        identity = torch.eye(self.pose_shape[0], self.pose_shape[1], dtype=appearance.dtype, device=image.device)
+        pose = identity.reshape(-1, 1).expand(appearance.shape[0], appearance.shape[1], -1, appearance.shape[3])
+        return torch.cat([pose, appearance], 2).unflatten(3, planes.shape[2:])
+
+    def _convolve(self, image: Tensor) -> Tensor:
+        """The planes before the last ReLU."""
         if torch.jit.is_scripting():
-            planes = self.stem(image)
+            planes: Tensor = self.stem(image)
         else:
             planes = convolve_safely(self.stem, image, self.stem.kernel_size)
         for convolution in self.deep_stem:
@@ -95,24 +101,7 @@ class PrimaryMatrixCapsules(nn.Module):
                 planes = convolution(planes.relu())
             else:
                 planes = convolve_safely(convolution, planes.relu(), 3)
-        if not torch.jit.is_scripting():  # noqa: SIM102, TorchScript only skips a branch on this condition alone
-            if self._has_fused_ends(planes):
-                by_type = planes.float().unflatten(1, [self.appearance_shape[0], -1])
-                pose = torch.eye(self.pose_shape[0], self.pose_shape[1], dtype=by_type.dtype, device=by_type.device)
-                return torch.as_tensor(fused_primary_capsules(by_type, self.appearance, pose.flatten()))
-        features = planes.relu().flatten(2).unflatten(1, self.appearance_shape)
-        appearance = squash((self.appearance.mT.unsqueeze(1) @ features).flatten(2, 3))
-        identity = torch.eye(self.pose_shape[0], self.pose_shape[1], dtype=appearance.dtype, device=image.device)
-        pose = identity.reshape(-1, 1).expand(appearance.shape[0], appearance.shape[1], -1, appearance.shape[3])
-        return torch.cat([pose, appearance], 2).unflatten(3, planes.shape[2:])
-
-    @torch.jit.unused
-    def _has_fused_ends(self, values: Tensor) -> bool:
-        return self.fused and self.spatial_dims == 2 and kernel_applies(values, self.appearance)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        fill_in(self, fused=all(getattr(module, "fused", True) for module in self.modules()))
+        return planes
 
 
 class MatrixCapsules(nn.Module):
@@ -271,12 +260,13 @@ class MatrixCapsules(nn.Module):
             return F.conv2d(planes, kernel, stride=strides, groups=self.in_types)
         return F.conv3d(planes, kernel, stride=strides, groups=self.in_types)
 
-    def _may_fuse(self) -> bool:
+    def may_fuse(self) -> bool:
+        """Whether its settings allow a kernel."""
         return self.fused and self.routing == "dual" and self.router is None
 
     def _takes_triton(self, children: Tensor) -> bool:
         tile = [max(sides) for sides in zip(self.pose_shape, self.appearance_shape, strict=True)]
-        return self._may_fuse() and triton_applies(
+        return self.may_fuse() and triton_applies(
             self.iterations, tile, children, self.pose, self.appearance, self.bias
         )
 
@@ -290,7 +280,7 @@ class MatrixCapsules(nn.Module):
     def _can_fuse(self, parts: list[Tensor]) -> bool:
         is_square = self.spatial_dims == 2 and isinstance(self.kernel_size, int) and isinstance(self.stride, int)
         parameters = self.kernel, self.pose, self.appearance, self.bias
-        return self._may_fuse() and is_square and kernel_applies(*parts, *parameters)
+        return self.may_fuse() and is_square and kernel_applies(*parts, *parameters)
 
     def _run_fused(self, parts: list[Tensor]) -> Tensor:
         children, *skipped = (part.float() for part in parts)

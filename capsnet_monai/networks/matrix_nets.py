@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from capsnet_monai.kernels.matwo_ends import fused_squared_norms
+from capsnet_monai.kernels.matwo_ends import fused_primary_capsules, fused_squared_norms
 from capsnet_monai.networks.checks import Sides, check_image, listed, one_if_equal, require_counts
 from capsnet_monai.networks.matrix_layers import (
     MATRIX_STD,
@@ -15,7 +15,7 @@ from capsnet_monai.networks.matrix_layers import (
     PrimaryMatrixCapsules,
     TransposedMatrixCapsules,
 )
-from capsnet_monai.networks.paths import has_hooks
+from capsnet_monai.networks.paths import has_hooks, kernel_applies
 from capsnet_monai.networks.pickles import fill_in
 from capsnet_monai.networks.routing import capsule_lengths, lengths_from_squares
 from capsnet_monai.networks.routings import RoutingChoice
@@ -116,7 +116,7 @@ class MatwoCapsNet(PrimaryMatrixCapsules):
         logits: bool = False,
     ) -> None:
         require_counts(out_channels=out_channels, primary_types=primary_types, out_iterations=out_iterations)
-        stem = stem_kernel_size, pose_shape, appearance_shape, stem_stride, stem_depth, fused
+        stem = stem_kernel_size, pose_shape, appearance_shape, stem_stride, stem_depth
         super().__init__(spatial_dims, in_channels, primary_types, *stem)
         self.stem_stride = one_if_equal(list(self.stem.stride))
         self.returns_logits, self.logit_scale = logits, LOGIT_SCALE
@@ -154,7 +154,7 @@ class MatwoCapsNet(PrimaryMatrixCapsules):
     def _norms(self, capsules: Tensor) -> Tensor:
         """That of each pose times that of its appearance."""
         if not torch.jit.is_scripting():  # noqa: SIM102, TorchScript only skips a branch on this condition alone
-            if self._has_fused_ends(capsules):
+            if self._fuses_beside(-1, capsules):
                 norms = lengths_from_squares(fused_squared_norms(capsules.float(), self.pose_size))
                 return norms[:, :, 0] * norms[:, :, 1]
         pose, appearance = capsules.split([self.pose_size, capsules.shape[2] - self.pose_size], 2)
@@ -165,7 +165,7 @@ class MatwoCapsNet(PrimaryMatrixCapsules):
         """The output capsules, (batch, out_channels, components, *space): each pose, then its appearance, by rows."""
         if not torch.jit.is_tracing():
             check_image(image, self.spatial_dims, self.in_channels)
-        capsules = self.primary_capsules(image)
+        capsules = self.primary_capsules(image) if torch.jit.is_scripting() else self._first_capsules(image)
         skips: list[Tensor] = []
         skipped: Tensor | None = None
         for index, layer in enumerate(self.layers):
@@ -179,6 +179,23 @@ class MatwoCapsNet(PrimaryMatrixCapsules):
             if skipped is not None:
                 capsules = crop_like(capsules, skipped)
         return capsules
+
+    @torch.jit.unused
+    def _first_capsules(self, image: Tensor) -> Tensor:
+        is_overridden = type(self).primary_capsules is not PrimaryMatrixCapsules.primary_capsules
+        if is_overridden or not self._fuses_beside(0, image):
+            return self.primary_capsules(image)
+        planes = self._convolve(image).float().unflatten(1, [self.appearance_shape[0], -1])
+        pose = torch.eye(self.pose_shape[0], self.pose_shape[1], dtype=planes.dtype, device=planes.device)
+        capsules: Tensor = fused_primary_capsules(planes, self.appearance, pose.flatten())
+        return capsules
+
+    @torch.jit.unused
+    def _fuses_beside(self, index: int, values: Tensor) -> bool:
+        """The network's ends have kernels too. They follow the layer next to them, whose limits they share."""
+        layer = self.layers[index]
+        is_fused = isinstance(layer, MatrixCapsules) and layer.may_fuse()
+        return is_fused and self.spatial_dims == 2 and kernel_applies(values, self.appearance)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)

@@ -13,6 +13,7 @@ def device():
     name = os.environ.get("CAPSNET_MONAI_DEVICE", "cuda")
     if name != "cpu" and not torch.cuda.is_available():
         pytest.skip("there is no CUDA GPU")
+    use_triton(False)
     # By default, cuDNN rounds the factors of a float32 convolution to ten bits.
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
         yield name

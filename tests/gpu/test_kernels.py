@@ -16,7 +16,7 @@ from capsnet_monai.networks import (
     TransposedMatrixCapsules,
     use_triton,
 )
-from tests.kernels.comparing import values_and_gradients
+from tests.kernels.comparing import operators_of, values_and_gradients
 
 MATRICES = [((4, 4), (5, 5)), ((4, 4), (1, 5)), ((2, 3), (3, 2))]
 
@@ -47,14 +47,6 @@ def matrix_case(seed):
     )
     torch.nn.init.normal_(layer.bias, std=0.2)
     return layer, torch.randn(1 + seed % 2, layer.in_types, layer.components, *[5, 7, 2][:dims]) / 2
-
-
-def operators_of(result):
-    nodes, names = [result.grad_fn], set()
-    while nodes:
-        names.add(type(node := nodes.pop()).__name__)
-        nodes += [earlier for earlier, _ in node.next_functions if earlier]
-    return " ".join(names)
 
 
 def errors(layer, children, device):
@@ -102,7 +94,7 @@ def test_a_layer_under_autocast_stays_close(case, device):
 
 def test_votes_that_are_stored_channels_last(device):
     layer, children = vector_case(0)
-    assert max(errors(layer.to(memory_format=torch.channels_last), children, device)) < 1e-3
+    assert all(error < 1e-3 for error in errors(layer.to(memory_format=torch.channels_last), children, device))
 
 
 @pytest.mark.parametrize("case", [vector_case, matrix_case])
@@ -168,4 +160,4 @@ def test_a_layer_compiles_without_a_graph_break(case, device):
 def test_the_papers_networks_match_the_plain_path(build, sides, device):
     if device == "cpu":
         pytest.skip("the interpreter would take minutes")
-    assert max(errors(build(), torch.randn(1, 1, *sides), device)) < 1e-2
+    assert all(error < 1e-2 for error in errors(build(), torch.randn(1, 1, *sides), device))

@@ -76,12 +76,14 @@ def custom(tmp_path_factory):
     return Task("segment", data, data / "images", folder / "run/model.pt", train_custom, pixels, {})
 
 
+FLAGS = ["", "--triton", "--bfloat16", "--bfloat16 --triton", "--compile"]
+TASKS = {"brain": FLAGS, "chest": FLAGS, "whole_brain": FLAGS[:2], "custom": FLAGS[:2]}
+
+
 @pytest.mark.parametrize(
     ("name", "flags"),
-    [
-        *((name, flags) for name in ("brain", "chest", "whole_brain", "custom") for flags in ("", "--triton")),
-        *((name, flags) for name in ("brain", "chest") for flags in ("--bfloat16", "--bfloat16 --triton", "--compile")),
-    ],
+    # One process takes each task, so that the CPU's results are computed once.
+    [pytest.param(name, flags, marks=pytest.mark.xdist_group(name)) for name in TASKS for flags in TASKS[name]],
 )
 def test_a_task_trains_resumes_and_segments_as_on_the_cpu(name, flags, device, request, tmp_path_factory, capsys):
     task = request.getfixturevalue(name)

@@ -17,6 +17,14 @@ class Parted(torch.nn.Module):
         return self.layer(children[:, self.own], skipped if skipped.numel() else None)
 
 
+def operators_of(result):
+    nodes, names = [result.grad_fn], set()
+    while nodes:
+        names.add(type(node := nodes.pop()).__name__)
+        nodes += [earlier for earlier, _ in node.next_functions if earlier]
+    return " ".join(names)
+
+
 def values_and_gradients(layer, children):
     children = children.detach().requires_grad_()
     parents = layer(children)

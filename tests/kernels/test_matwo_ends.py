@@ -1,22 +1,33 @@
 """The fused primary capsules and norms, held against the plain path."""
 
+import copy
 import random
 
 import pytest
 import torch
 
 from capsnet_monai.kernels.matwo_ends import fused_primary_capsules, fused_squared_norms
-from capsnet_monai.networks import PrimaryMatrixCapsules
-from tests.kernels.comparing import assert_matches_the_plain_path
+from capsnet_monai.networks import MatwoCapsNet
+from tests.kernels.comparing import operators_of, values_and_gradients
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_primary_capsules_match_the_plain_path(seed, threads):
+def test_a_network_of_little_more_than_its_ends_matches_the_plain_path(seed, threads):
     draw = random.Random(seed).randint
     threads(draw(1, 4))
-    shapes = (draw(1, 4), draw(2, 4)), (draw(1, 5), draw(1, 5))
-    layer = PrimaryMatrixCapsules(2, 2, draw(1, 4), 3, *shapes, stride=draw(1, 2), depth=draw(1, 2))
-    assert_matches_the_plain_path(layer, torch.randn(draw(1, 3), 2, draw(1, 9), draw(1, 40)))
+    shapes = {"pose_shape": (3, 2), "appearance_shape": (2, 3)} if seed % 2 else {}
+    stem = {"primary_types": draw(1, 4), "stem_stride": draw(1, 2), "stem_depth": draw(1, 2)}
+    network, image = MatwoCapsNet(2, 2, 3, [], **shapes, **stem), torch.randn(draw(1, 3), 2, draw(1, 9), draw(1, 40))
+    assert all(name in operators_of(network(image)) for name in ("primary_capsules", "squared_norms"))
+    exact = values_and_gradients(copy.deepcopy(network).double(), image.double())
+    for ours, expected in zip(values_and_gradients(network, image), exact, strict=True):
+        assert (ours - expected).norm() <= 1e-3 * expected.norm()
+
+
+@pytest.mark.parametrize("options", [{"routing": "dynamic"}, {"fused": False}], ids=str)
+def test_the_ends_are_plain_beside_plain_layers(options):
+    network, image = MatwoCapsNet(layers=[], **options), torch.randn(1, 1, 4, 4)
+    assert "capsnet_monai" not in operators_of(network(image))
 
 
 def test_squared_norms_and_their_gradient(threads):

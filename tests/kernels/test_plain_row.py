@@ -81,6 +81,14 @@ def test_what_a_hook_keeps_of_the_first_row_stays_as_it_was():
     torch.testing.assert_close(*kept)
 
 
+def test_a_row_that_was_pickled_without_its_kernels_settings_takes_the_plain_path(calls):
+    row, inputs = random_row(1)
+    expected = row(*inputs)
+    del row.fused, row.has_kernel, row.built_as
+    torch.testing.assert_close(copy.deepcopy(row)(*inputs), expected, rtol=1e-3, atol=1e-3)
+    assert calls.call_count == 1
+
+
 def test_torch_accepts_the_operator_and_sizes_that_do_not_fit_are_refused():
     features, weight, (bias, gains, shifts) = torch.randn(1, 16, 5, 6), torch.randn(32, 16, 3, 3), torch.randn(3, 32)
     arguments = features, weight, bias, None, gains, shifts, 1e-5, 2, False, False

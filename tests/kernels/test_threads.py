@@ -1,3 +1,4 @@
+import itertools
 import sys
 import threading
 
@@ -31,6 +32,20 @@ def test_an_error_in_any_thread_reaches_the_caller(error):
 
     with pytest.raises(error):
         run_at_once(fail_elsewhere, range(3))
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_an_interrupt_before_the_callers_first_part_is_not_lost(monkeypatch):
+    caller, calls = threading.current_thread(), itertools.count()
+
+    def interrupt_the_callers_task():
+        if threading.current_thread() is caller and next(calls):
+            raise KeyboardInterrupt
+        return False
+
+    monkeypatch.setattr(sharing, "_flushes_denormals", interrupt_the_callers_task)
+    with pytest.raises(KeyboardInterrupt):
+        run_at_once(abs, range(3))
 
 
 def test_each_thread_flushes_denormal_numbers_while_the_caller_does():

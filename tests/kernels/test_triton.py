@@ -38,7 +38,7 @@ def test_the_kernels_pass_their_checks_in_the_interpreter():
 
 @on_linux
 @pytest.mark.parametrize("architecture", ["80", "90"])
-def test_the_kernels_compile_and_keep_their_tiles_in_registers(architecture, tmp_path):
+def test_the_kernels_compile_and_the_papers_layers_fit_into_the_registers(architecture, tmp_path):
     layers = json.loads(
         python_with_triton("-m", "tests.kernels.building", architecture, TRITON_CACHE_DIR=str(tmp_path))
     )

@@ -64,7 +64,9 @@ def _finish(out: np.ndarray, result: np.ndarray, layer: Layer, finish: Finish, t
             for index in range(vectors):
                 written[index] = (written[index] - mean) * factor * gains[index] + shifts[index]
     for target in targets:
-        for index in range(target * vectors, (target + 1) * vectors if target >= 0 else -vectors):
+        if target < 0:
+            continue
+        for index in range(target * vectors, (target + 1) * vectors):
             value = rows_of(out, LANES)[index]
             value *= sigmoid(value)
             if finish.residual.size:
@@ -109,10 +111,10 @@ def run_row(
     if not all(fits):
         raise ValueError(f"A row with a weight of {tuple(weight.shape)} does not fit {tuple(features.shape)}.")
     plan, out = plan_for(sizes), aligned_empty(*shape)
-    tensors = by_voxel(None, sizes.size), by_voxel(features[:, None], sizes.size)
+    nothing, own = by_voxel(None, sizes.size), by_voxel(features[:, None], sizes.size)
     tables = plan.convolution, plan.voxels, plan.columns, plan.targets
-    layer = Layer(tensors, weights_for(plan, weight), _flat(bias), *tables)
-    extras = tensors[0] if added is None else _flat(added), tensors[residual]
+    layer = Layer((nothing, own), weights_for(plan, weight), _flat(bias), *tables)
+    extras = nothing if added is None else _flat(added), own if residual else nothing
     finish = Finish(*extras, _flat(gains), _flat(shifts), guard, plan.segments * plan.places)
     bands = split_evenly(plan.tiles, threads_for(plan.cost))
     shares = [(new_scratch(plan), aligned_zeros(plan.result_size), band.start, band.stop) for band in bands]

@@ -3,6 +3,7 @@
 import ctypes
 import itertools
 import sys
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -42,7 +43,7 @@ def run_at_once(work: Callable[[Part], Result], parts: Sequence[Part]) -> list[R
     results: dict[int, Result] = {}
     errors: list[BaseException] = []
     waiting, flush = list(enumerate(parts)), _flushes_denormals()
-    queue = iter(waiting)
+    queue, has_returned = iter(waiting), dict[int, bool]()
 
     def take_parts(_: object) -> None:
         before = _flushes_denormals()
@@ -54,10 +55,13 @@ def run_at_once(work: Callable[[Part], Result], parts: Sequence[Part]) -> list[R
             errors.append(error)
         finally:
             torch.set_flush_denormal(before)
+        has_returned[threading.get_ident()] = True
 
     _on_each_thread(take_parts, torch.get_num_threads())
     if errors:
         raise errors[0]
+    if threading.get_ident() not in has_returned:  # only a signal can end the task outside its try, and ctypes drops it
+        raise KeyboardInterrupt
     return [results[index] for index, _ in waiting]
 
 
