@@ -25,7 +25,6 @@ from capsnet_monai.tasks import find_task
 
 TRAINING_STEPS = 60
 RECIPES = {
-    "`whole-brain`": ("whole-brain", []),
     "`brain`": ("brain", []),
     "`brain` with its small U-Net": ("brain", ["small_unet"]),
     "`chest`": ("chest", []),
@@ -102,7 +101,13 @@ def time_training(task: str, overlays: list[str], path: Path, folder: Path) -> t
 
 def print_training(inputs: dict[str, Path], folder: Path) -> None:
     print_heading("Shipped recipe", "Step (ms)", "Waiting for data")
-    for name, (task, overlays) in RECIPES.items():
-        if task in inputs:
-            step, wait = in_fresh_process(time_training, task, overlays, inputs[task], folder / f"training {name}")
-            print_row([name, f"{1000 * step:.0f}", f"{wait / step:.1%}"])
+    recipes = {name: recipe for name, recipe in RECIPES.items() if recipe[0] in inputs}
+    rounds = [  # the recipes take turns, so that a slow spell of the machine meets them all
+        [
+            in_fresh_process(time_training, task, overlays, inputs[task], folder / f"training {name} {index}")
+            for name, (task, overlays) in recipes.items()
+        ]
+        for index in range(3)
+    ]
+    for name, (step, wait) in zip(recipes, np.median(rounds, 0), strict=True):
+        print_row([name, f"{1000 * step:.0f}", f"{wait / step:.1%}"])

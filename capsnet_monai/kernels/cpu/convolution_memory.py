@@ -1,6 +1,7 @@
 """Lay out a convolution's children, weights and scratch memory as its plan has them."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
 import torch
@@ -10,7 +11,7 @@ from torch.nn import functional as F
 from capsnet_monai.kernels.cpu.convolution_tiles import Scratch
 from capsnet_monai.kernels.cpu.lanes import LANES
 from capsnet_monai.kernels.cpu.memory import aligned_empty
-from capsnet_monai.kernels.cpu.mixing import memory_for, mix_each, mixing_of
+from capsnet_monai.kernels.cpu.mixing import Mixing, memory_for, mix_each, mixing_of
 from capsnet_monai.kernels.cpu.threads import share_out
 from capsnet_monai.kernels.cpu.vector_plan import Plan
 
@@ -46,7 +47,7 @@ def gradient_by_entry(plan: Plan, of_weights: np.ndarray) -> np.ndarray:
         return of_weights
     entries = plan.kernels.shape[1]
     result = aligned_empty(plan.vectors, entries * plan.sizes.size * LANES)
-    mix_each(result, of_weights, mixing_of(plan.kernels.T, plan.sizes.size), False, 0, plan.vectors * entries)
+    mix_each(result, of_weights, _kernels_of(plan, plan.sizes.size, back=True), False, 0, plan.vectors * entries)
     return result
 
 
@@ -73,9 +74,14 @@ def _mixed(plan: Plan, items: Tensor) -> np.ndarray:
     torch.from_numpy(source).view(items.shape).copy_(items)
     if plan.keeps_weights and not plan.paired:
         return source
-    result, mixing = aligned_empty(len(items), len(plan.kernels) * line), mixing_of(plan.kernels, line // LANES)
+    result, mixing = aligned_empty(len(items), len(plan.kernels) * line), _kernels_of(plan, line // LANES, back=False)
     share_out(mix_each, len(items) * len(plan.kernels), 2 * result.size, result, source, mixing, plan.paired)
     return result
+
+
+@lru_cache(maxsize=128)
+def _kernels_of(plan: Plan, vectors: int, back: bool) -> Mixing:
+    return mixing_of(plan.kernels.T if back else plan.kernels, vectors)
 
 
 def _padded(values: Tensor, size: int) -> Tensor:

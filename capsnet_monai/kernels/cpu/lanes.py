@@ -276,6 +276,32 @@ def store_square_at(typing: Any, rows: Any, offsets: Any, vectors: Any) -> Any:
 
 
 @intrinsic
+def copy_lanes(typing: Any, out: Any, source: Any, count: Any) -> Any:
+    """Copy the first ``count`` numbers of a vector, or all. Those after them are neither read nor written."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Sequence[Any]) -> None:
+        [limit] = spread(context, builder, count, values[2])
+        mask = builder.fcmp_ordered("<", FLOATS([float(lane) for lane in range(LANES)]), limit)
+        target, start = (builder.bitcast(builder.extract_value(rows, 0), FLOATS.as_pointer()) for rows in values[:2])
+
+        def masked(action: str, result: Any, *arguments: Any) -> Any:
+            kind, name = ir.FunctionType(result, [x.type for x in arguments]), f"llvm.masked.{action}.v{LANES}f32.p0"
+            return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+        alignment = ir.IntType(32)(4)
+        masked(
+            "store",
+            ir.VoidType(),
+            masked("load", FLOATS, start, alignment, mask, FLOATS(None)),
+            target,
+            alignment,
+            mask,
+        )
+
+    return types.void(out, source, count), generate
+
+
+@intrinsic
 def sum_lanes(typing: Any, vector: Any) -> Any:
     """The sum of a vector's lanes, in each of them."""
 

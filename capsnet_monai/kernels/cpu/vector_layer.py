@@ -58,12 +58,12 @@ class VectorLayerCall:
     def forward(self, keep_votes: bool) -> tuple[Tensor, Tensor]:
         sizes = self.sizes
         out = aligned_empty(sizes.batch, *sizes.out_space, sizes.parents, sizes.components)
-        kept = aligned_zeros(self.plan.kept_tiles * keep_votes, self.plan.result_size)
+        kept = aligned_empty(self.plan.kept_tiles * keep_votes, self.plan.result_size)
         arguments = out.ravel(), kept, self._layer(votes=True)
         # Threads that allocated for themselves would wait for each other's turn in Python.
         shares = [(self._memory(), band.start, band.stop) for band in self.bands]
         run_at_once(lambda share: forward_tiles(*arguments, *share), shares)
-        return torch.from_numpy(out).movedim((-2, -1), (1, 2)), torch.from_numpy(kept.ravel())
+        return _as_capsules(out), torch.from_numpy(kept.ravel())
 
     def backward(
         self, of_out: Tensor, kept: Tensor, detach_coupling: bool, for_children: bool
@@ -91,11 +91,11 @@ class VectorLayerCall:
             of_weight += weight_share
             of_bias += bias_share
         of_skipped, of_own = (
-            torch.from_numpy(planes).view(sizes.batch * for_children, *sizes.space, types, sizes.size)
+            planes.reshape(sizes.batch * for_children, *sizes.space, types, sizes.size)[..., : self.given_size]
             for planes, types in zip(shared, sizes.types, strict=True)
         )
         of_parameters = as_weight(plan, of_weight, self.given_size), torch.from_numpy(of_bias.sum(1))
-        return self._as_given(of_own), *of_parameters, self._as_given(of_skipped)
+        return _as_capsules(of_own), *of_parameters, _as_capsules(of_skipped)
 
     def _gradients(self, shared: tuple[np.ndarray, np.ndarray], band: range) -> Gradients:
         plan, for_children = self.plan, len(shared[1]) > 0
@@ -103,9 +103,6 @@ class VectorLayerCall:
         of_children = ChildGradients(shared, self._planes(len(overlap)), overlap.start, overlap.stop)
         of_weights = aligned_empty(plan.vectors, len(plan.kernels) * self.sizes.size * LANES)
         return Gradients(of_children, aligned_zeros(for_children * plan.convolution.packing.size), of_weights)
-
-    def _as_given(self, by_voxels: Tensor) -> Tensor:
-        return by_voxels[..., : self.given_size].contiguous().movedim((-2, -1), (1, 2))
 
     def _planes(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Zeros for so many planes of x of both tensors."""
@@ -129,5 +126,11 @@ class VectorLayerCall:
     def _memory(self) -> Memory:
         sizes = self.sizes
         routing = new_routing(sizes.children, sizes.parents, sizes.components, self.iterations)
-        parents = aligned_zeros(LANES, routing.votes.shape[1])
-        return Memory(new_scratch(self.plan), aligned_zeros(self.plan.result_size), routing, parents)
+        return Memory(
+            new_scratch(self.plan), aligned_zeros(self.plan.result_size), routing, aligned_empty(LANES, LANES)
+        )
+
+
+def _as_capsules(by_voxels: np.ndarray) -> Tensor:
+    """The tensor is no view of another, so PyTorch can add a second gradient to it in place."""
+    return torch.from_numpy(np.moveaxis(np.ascontiguousarray(by_voxels), (-2, -1), (1, 2)))

@@ -21,10 +21,11 @@ from capsnet_monai.kernels.cpu.windows import Windows
 from capsnet_monai.kernels.vector_sizes import Sizes
 
 # Votes are kept for the backward pass, unless they are so many and each takes so few products to compute again.
+# With very few products, that is quicker than reading them, however few they are.
 LARGE_VOTES = 2**23
-CHEAP_PRODUCTS = 256
+CHEAP_PRODUCTS, FREE_PRODUCTS = 256, 32
 # What other work on one vector takes, as so many products of two vectors.
-COPY_COST, MIXING_COST, WEIGHT_COST, VOTE_COST = 6, 2.5, 100, 50
+COPY_COST, MIXING_COST, WEIGHT_COST, VOTE_COST = 6, 3.5, 100, 50
 # The bounds on a tile's rows, on their number in all its groups, and on the tiles that threads can share.
 FEWEST_ROWS, MOST_ROWS, FEWEST_IN_GROUPS, FEWEST_TILES = 48, 192, 2048, 8
 
@@ -70,7 +71,7 @@ class Plan:
         self.targets = np.pad(self._targets(), ((0, 0), spare), constant_values=-1)
         products = self.groups * self.taps * sizes.size / (lines * len(z.taps))
         is_kept = self.tiles * self.result_size < LARGE_VOTES or products > CHEAP_PRODUCTS
-        self.kept_tiles = self.tiles if is_kept else 0
+        self.kept_tiles = self.tiles if is_kept and products > FREE_PRODUCTS else 0
 
     def _choices(self, bfloat16: bool) -> list[tuple[list[Axis], bool]]:
         """The axes, and whether the factors are rounded. Winograd's method magnifies that, so it is then used less."""

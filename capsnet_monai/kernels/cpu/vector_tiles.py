@@ -4,7 +4,7 @@
 the lanes.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from capsnet_monai.kernels.cpu.lanes import (
     LANES,
     called,
     compiled,
+    copy_lanes,
     inlined,
     moved,
     rows_of,
@@ -38,7 +39,7 @@ class Memory(NamedTuple):
     scratch: Scratch
     votes: np.ndarray
     routing: Routing
-    parents: np.ndarray  # (LANES, size), with their components in the lanes
+    square: np.ndarray  # (LANES, LANES)
 
 
 @called
@@ -55,46 +56,49 @@ def _turn_votes(votes: np.ndarray, voxels: np.ndarray, columns: np.ndarray, rout
 
 
 @called
-def _store(out: np.ndarray, targets: np.ndarray, parents: np.ndarray, voxels: np.ndarray, size: int) -> None:
+def _store(out: Any, targets: np.ndarray, parents: Any, voxels: Any, size: int) -> None:
+    """Write the parents of the first ``LANES`` targets. ``out`` steps from voxel to voxel."""
     for first in range(0, size, LANES):
-        moved(rows_of(voxels, voxels.shape[1]), first)[0] = transposed(square(rows_of(parents, LANES), first))
-    for lane in range(LANES):
-        if targets[lane] >= 0:
-            _copy(out[targets[lane] * size :], voxels[lane], size)
+        voxels[0] = transposed(square(parents, first))
+        for lane in range(LANES):
+            if targets[lane] >= 0:
+                _copy(moved(out + targets[lane], first), voxels + lane, size - first)
 
 
 @called
-def _fetch(source: np.ndarray, targets: np.ndarray, parents: np.ndarray, voxels: np.ndarray, size: int) -> None:
-    for lane in range(LANES):
-        if targets[lane] >= 0:
-            _copy(voxels[lane], source[targets[lane] * size :], size)
-        else:
-            for index in range(voxels.shape[1] // LANES):
-                rows_of(voxels[lane], LANES)[index] = zero()
+def _fetch(source: Any, targets: np.ndarray, parents: Any, voxels: Any, size: int) -> None:
     for first in range(0, size, LANES):
-        rows_of(parents, LANES)[first] = transposed(square(moved(rows_of(voxels, voxels.shape[1]), first), 0))
+        for lane in range(LANES):
+            voxels[lane] = zero()
+            if targets[lane] >= 0:
+                _copy(voxels + lane, moved(source + targets[lane], first), size - first)
+        parents[first] = transposed(square(voxels, 0))
 
 
 @inlined
-def _copy(out: np.ndarray, source: np.ndarray, size: int) -> None:
-    for index in range(size // LANES):
-        rows_of(out, LANES)[index] = rows_of(source, LANES)[index]
-    for index in range(size - size % LANES, size):
-        out[np.uintp(index)] = source[np.uintp(index)]
+def _copy(out: Any, source: Any, count: int) -> None:
+    if count >= LANES:
+        out[0] = source[0]
+    else:
+        copy_lanes(out, source, count)
 
 
 @compiled
 def forward_tiles(out: np.ndarray, kept: np.ndarray, layer: Layer, memory: Memory, first: int, stop: int) -> None:
     """Write those tiles' parents to ``out``, and their votes to ``kept`` unless that is empty."""
     convolution, scratch, routing = layer.convolution, memory.scratch, memory.routing
+    parents, size = rows_of(routing.terms[-1, 1], LANES), len(layer.bias)
     for tile in range(first, stop):
         votes = kept[tile] if kept.size else memory.votes
+        for column in layer.columns:  # the last voxel may be the spare one, which gets no products
+            for child in range(len(routing.votes)):
+                moved(rows_of(votes, LANES), column + layer.voxels[-1])[child] = zero()
         pack(layer.tensors, convolution.windows, convolution.packing, scratch.packing, scratch.packed, tile)
         convolve(votes, layer.weights, convolution.products, convolution.mixing, scratch)
         for voxel in range(0, len(layer.voxels), LANES):
             _turn_votes(votes, layer.voxels[voxel:], layer.columns, routing.votes, np.False_)
             route(routing, layer.bias)
-            _store(out, layer.targets[tile, voxel:], routing.terms[-1, 1], memory.parents, len(layer.bias))
+            _store(rows_of(out, size), layer.targets[tile, voxel:], parents, rows_of(memory.square, LANES), size)
 
 
 @compiled
@@ -112,6 +116,7 @@ def backward_tiles(
 ) -> None:
     """Add to the gradients what those tiles contribute. Votes that were not kept are computed again."""
     convolution, scratch, routing = layer.convolution, memory.scratch, memory.routing
+    of_parents, size = rows_of(routing.terms[-1, 0], LANES), len(layer.bias)
     for tile in range(first, stop):
         votes = kept[tile] if kept.size else memory.votes
         pack(layer.tensors, convolution.windows, convolution.packing, scratch.packing, scratch.packed, tile)
@@ -120,7 +125,7 @@ def backward_tiles(
         for voxel in range(0, len(layer.voxels), LANES):
             _turn_votes(votes, layer.voxels[voxel:], layer.columns, routing.votes, np.False_)
             route(routing, layer.bias)
-            _fetch(of_out, layer.targets[tile, voxel:], routing.terms[-1, 0], memory.parents, len(layer.bias))
+            _fetch(rows_of(of_out, size), layer.targets[tile, voxel:], of_parents, rows_of(memory.square, LANES), size)
             route_backwards(routing, of_bias, detach_coupling)
             _turn_votes(memory.votes, layer.voxels[voxel:], layer.columns, routing.votes, np.True_)
         convolve_backwards(gradients, memory.votes, transposed_weights, convolution, scratch, tile, tile == first)
