@@ -10,6 +10,7 @@ def test_arrays_start_on_a_cache_line():
 
 
 def test_memory_is_used_again_only_when_nothing_refers_to_it_and_is_then_zeroed():
+    memory._unused.clear()
     size = LEAST_KEPT + 7
     first = aligned_empty(size, 1)
     address, part = first.ctypes.data, torch.from_numpy(first.ravel()[5:]).fill_(1)[::2]
@@ -18,7 +19,7 @@ def test_memory_is_used_again_only_when_nothing_refers_to_it_and_is_then_zeroed(
     assert second.ctypes.data != address
     assert part.all()
     del part
-    third = aligned_zeros(size)
+    third = aligned_zeros(size - 100)
     assert third.ctypes.data == address
     assert not third.any()
 
@@ -26,4 +27,4 @@ def test_memory_is_used_again_only_when_nothing_refers_to_it_and_is_then_zeroed(
 def test_what_is_kept_has_a_limit():
     for extra in range(12):
         aligned_empty(MOST_KEPT // 32 + extra)
-    assert MOST_KEPT / 2 < sum(map(len, memory._unused)) <= MOST_KEPT
+    assert MOST_KEPT / 2 < sum(map(len, memory._unused.values())) <= MOST_KEPT

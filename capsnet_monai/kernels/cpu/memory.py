@@ -1,21 +1,20 @@
 """Arrays of float32 for the kernels. Each starts on a cache line, so that no vector straddles two.
 
 The first touch of new memory can take as long as a kernel's arithmetic. So the memory is numpy's, which asks for huge
-pages, and that of a large array is kept for the next one of its size.
+pages, and that of a large array is kept for the next one of about its size.
 """
 
 import ctypes
 import math
 import weakref
-from contextlib import suppress
 
 import numpy as np
 
 # In bytes: an array that is worth keeping, and all that are kept.
-LEAST_KEPT, MOST_KEPT = 2**18, 2**27
+LEAST_KEPT, MOST_KEPT = 2**18, 192 * 2**20
 
-# It has no lock, since a finaliser may run in any thread at any time. Each operation on a list is atomic.
-_unused: list[memoryview] = []
+# It has no lock, since a finaliser may run in any thread at any time. Each operation on a dict is atomic.
+_unused: dict[int, memoryview] = {}
 
 
 def aligned_zeros(*shape: int) -> np.ndarray:
@@ -30,10 +29,10 @@ def _aligned(shape: tuple[int, ...], zeroed: bool) -> np.ndarray:
     size = 4 * math.prod(shape)
     if not size:
         return np.empty(shape, np.float32)
-    is_kept = LEAST_KEPT <= size <= MOST_KEPT // 4
+    is_kept = LEAST_KEPT <= size <= MOST_KEPT // 3
     used = _take(size) if is_kept else None
     memory = used or _allocate(size, zeroed)
-    array = np.frombuffer(memory, np.float32)  # each view of it, and each tensor of one, keeps this object alive
+    array = np.frombuffer(memory, np.float32, size // 4)  # each view or tensor of it keeps this object alive
     if used and zeroed:
         array.fill(0)
     if is_kept:
@@ -48,16 +47,18 @@ def _allocate(size: int, zeroed: bool) -> memoryview:
 
 
 def _take(size: int) -> memoryview | None:
-    with suppress(IndexError):  # another thread took the last
-        for _ in range(len(_unused)):
-            if len(memory := _unused.pop(0)) == size:
-                return memory
-            _unused.append(memory)
-    return None
+    """The smallest that is large enough, unless that would waste over half of it."""
+    fitting = [(len(memory), key) for key, memory in _unused.copy().items() if size <= len(memory) <= 2 * size]
+    return _unused.pop(min(fitting)[1], None) if fitting else None
 
 
 def _keep(memory: memoryview) -> None:
-    _unused.append(memory)
-    with suppress(IndexError):
-        while sum(map(len, _unused)) > MOST_KEPT:
-            _unused.pop(0)
+    """Those that have been unused for the longest make room."""
+    _unused[id(memory)] = memory
+    kept = _unused.copy()
+    excess = sum(map(len, kept.values())) - MOST_KEPT
+    for key, oldest in kept.items():
+        if excess <= 0:
+            break
+        _unused.pop(key, None)
+        excess -= len(oldest)
