@@ -21,7 +21,8 @@ def state():
 
 before, *settings = state()
 for module in pkgutil.walk_packages(capsnet_monai.__path__, "capsnet_monai."):
-    importlib.import_module(module.name)
+    if not module.name.startswith("capsnet_monai.kernels.triton."):  # a CPU install has no Triton
+        importlib.import_module(module.name)
 capsnet_monai.runs.workflows.load_workflow("chest", "inference", {}).initialize()
 after, *now = state()
 assert now == settings and before.items() <= after.items()
