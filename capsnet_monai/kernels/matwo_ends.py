@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from capsnet_monai.kernels.cpu.memory import aligned_zeros
+from capsnet_monai.kernels.cpu.memory import aligned_zeros, as_array
 from capsnet_monai.kernels.cpu.packing import by_rows, new_by_rows
 from capsnet_monai.kernels.cpu.threads import run_at_once, share_out, split_evenly, threads_for
 
@@ -15,10 +15,6 @@ def _kernels() -> Any:
     from capsnet_monai.kernels.cpu import matwo_ends
 
     return matwo_ends
-
-
-def _arrays(*tensors: Tensor) -> list[np.ndarray]:
-    return [tensor.detach().contiguous().numpy() for tensor in tensors]
 
 
 @torch.library.custom_op("capsnet_monai::primary_capsules", mutates_args=(), device_types="cpu")
@@ -33,7 +29,7 @@ def fused_primary_capsules(planes: Tensor, matrices: Tensor, pose: Tensor) -> Te
     if matrices.shape != (planes.shape[1], len(matrices[0]), len(matrices[0])) or planes.shape[2] % len(matrices[0]):
         raise ValueError(f"Matrices of {tuple(matrices.shape)} do not fit planes of {tuple(planes.shape)}.")
     out = new_by_rows(_primary_shape(planes, pose))
-    arrays = by_rows(out), *_arrays(planes, matrices, pose)
+    arrays = by_rows(out), *map(as_array, (planes, matrices, pose))
     share_out(_kernels().primary_rows, len(arrays[0]), 4 * planes.numel(), *arrays)
     return out
 
@@ -41,7 +37,7 @@ def fused_primary_capsules(planes: Tensor, matrices: Tensor, pose: Tensor) -> Te
 @torch.library.custom_op("capsnet_monai::primary_capsules_backward", mutates_args=(), device_types="cpu")
 def _primary_gradients(of_out: Tensor, planes: Tensor, matrices: Tensor) -> tuple[Tensor, Tensor]:
     of_planes, (batch, _, size, height, width) = aligned_zeros(*planes.shape), planes.shape
-    arguments = by_rows(of_out), *_arrays(planes, matrices)
+    arguments = by_rows(of_out), as_array(planes), as_array(matrices)
 
     def work(band: range) -> np.ndarray:
         of_matrices, scratch = aligned_zeros(*matrices.shape, width), aligned_zeros(size + 2, width)

@@ -72,20 +72,20 @@ def _results_like(children: Tensor, *others: Any) -> tuple[Tensor, Tensor]:
     if keep_votes:  # their number depends on the tiles, so a training graph is compiled for each size
         plan = plan_for(sizes._replace(batch=int(sizes.batch), space=tuple(map(int, sizes.space))), bfloat16)
         votes = children.new_empty(plan.kept_tiles * plan.result_size)
-    return empty_capsules(children, (sizes.batch, sizes.parents, sizes.components, *sizes.out_space)), votes
+    return _empty_capsules(children, (sizes.batch, sizes.parents, sizes.components, *sizes.out_space)), votes
 
 
 @_gradients.register_fake
 def _gradients_like(*arguments: Any) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     for_children, children, weight, bias, *_, skipped = arguments[3:]
     of_children, of_skipped = (
-        empty_capsules(children, (children.shape[0] if for_children else 0, types, *children.shape[2:]))
+        _empty_capsules(children, (children.shape[0] if for_children else 0, types, *children.shape[2:]))
         for types in (children.shape[1], 0 if skipped is None else skipped.shape[1])
     )
     return of_children, weight.new_empty(weight.shape), bias.new_empty(bias.numel()), of_skipped
 
 
-def empty_capsules(like: Tensor, shape: Sequence[int]) -> Tensor:
+def _empty_capsules(like: Tensor, shape: Sequence[int]) -> Tensor:
     """Stored channels last."""
     return like.new_empty(shape[0], *shape[3:], *shape[1:3]).movedim((-2, -1), (1, 2))
 

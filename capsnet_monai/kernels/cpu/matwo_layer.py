@@ -8,7 +8,7 @@ from torch import Tensor
 
 from capsnet_monai.kernels.cpu.lanes import LANES
 from capsnet_monai.kernels.cpu.matwo_tiles import Layout, Parameters, Scratch, backward_rows, forward_rows, routing_rows
-from capsnet_monai.kernels.cpu.memory import aligned_zeros
+from capsnet_monai.kernels.cpu.memory import aligned_zeros, as_array
 from capsnet_monai.kernels.cpu.packing import Packing, by_rows, new_by_rows
 from capsnet_monai.kernels.cpu.rings import Ring
 from capsnet_monai.kernels.cpu.threads import run_at_once, split_evenly, threads_for
@@ -41,8 +41,8 @@ class MatwoLayerCall:
         self.tensors, self.height = (by_rows(children), by_rows(skipped)), children.shape[3]
         self.shapes = kernel.shape, pose.shape, appearance.shape
         self.parents, size = kernel.shape[1], packing.components
-        taps = _array(kernel.flatten(2))[:, :, packing.kernel_index].transpose(2, 0, 1, 3).copy()
-        self.parameters = Parameters(taps, *map(_array, (pose.flatten(2), appearance.flatten(2), bias)))
+        taps = as_array(kernel.flatten(2))[:, :, packing.kernel_index].transpose(2, 0, 1, 3).copy()
+        self.parameters = Parameters(taps, *map(as_array, (pose.flatten(2), appearance.flatten(2), bias)))
         self.cost = packing.batch * packing.height * packing.pitch / LANES * size * (taps.size + 20 * bias.numel())
 
         pose_size, parent = pose_rows * pose.shape[-1], np.arange(self.parents)
@@ -109,10 +109,6 @@ class MatwoLayerCall:
         children, size = self.packing.types, self.packing.components
         routing = routing_rows(children, size, self.layout.iterations)
         return Scratch(_vectors(children, self.parents * size), _vectors(size), _vectors(routing))
-
-
-def _array(tensor: Tensor) -> np.ndarray:
-    return tensor.detach().contiguous().numpy()
 
 
 def _vectors(*shape: int) -> np.ndarray:

@@ -9,12 +9,18 @@ import math
 import weakref
 
 import numpy as np
+from torch import Tensor
 
 # In bytes: an array that is worth keeping, and all that are kept.
 LEAST_KEPT, MOST_KEPT = 2**18, 192 * 2**20
 
 # It has no lock, since a finaliser may run in any thread at any time. Each operation on a dict is atomic.
 _unused: dict[int, memoryview] = {}
+
+
+def as_array(tensor: Tensor) -> np.ndarray:
+    """Contiguous, and as aligned as the tensor is."""
+    return tensor.detach().contiguous().numpy()
 
 
 def aligned_zeros(*shape: int) -> np.ndarray:

@@ -3,7 +3,7 @@
 ``networks.caps_unet_layers`` is the definition. The channels are in the lanes throughout.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -22,7 +22,7 @@ from capsnet_monai.kernels.cpu.lanes import (
     sum_lanes,
     zero,
 )
-from capsnet_monai.kernels.cpu.memory import aligned_empty, aligned_zeros
+from capsnet_monai.kernels.cpu.memory import aligned_empty, aligned_zeros, as_array
 from capsnet_monai.kernels.cpu.threads import run_at_once, split_evenly, threads_for
 from capsnet_monai.kernels.cpu.vector_plan import plan_for
 from capsnet_monai.kernels.vector_sizes import Sizes
@@ -113,14 +113,10 @@ def run_row(
     plan, out = plan_for(sizes), aligned_empty(*shape)
     nothing, own = by_voxel(None, sizes.size), by_voxel(features[:, None], sizes.size)
     tables = plan.convolution, plan.voxels, plan.columns, plan.targets
-    layer = Layer((nothing, own), weights_for(plan, weight), _flat(bias), *tables)
-    extras = nothing if added is None else _flat(added), own if residual else nothing
-    finish = Finish(*extras, _flat(gains), _flat(shifts), guard, plan.segments * plan.places)
+    layer = Layer((nothing, own), weights_for(plan, weight), as_array(bias), *tables)
+    extras = nothing if added is None else as_array(added).ravel(), own if residual else nothing
+    finish = Finish(*extras, as_array(gains), as_array(shifts), guard, plan.segments * plan.places)
     bands = split_evenly(plan.tiles, threads_for(plan.cost))
     shares = [(new_scratch(plan), aligned_zeros(plan.result_size), band.start, band.stop) for band in bands]
     run_at_once(lambda share: row_tiles(out.ravel(), layer, finish, *share), shares)
     return torch.from_numpy(out)
-
-
-def _flat(tensor: Tensor) -> Any:
-    return tensor.detach().contiguous().flatten().numpy()

@@ -17,7 +17,7 @@ from capsnet_monai.kernels.cpu.convolution_memory import (
 from capsnet_monai.kernels.cpu.convolution_tiles import Gradients, Layer
 from capsnet_monai.kernels.cpu.dynamic_routing import new_routing
 from capsnet_monai.kernels.cpu.lanes import LANES
-from capsnet_monai.kernels.cpu.memory import aligned_empty, aligned_zeros
+from capsnet_monai.kernels.cpu.memory import aligned_empty, aligned_zeros, as_array
 from capsnet_monai.kernels.cpu.threads import run_at_once, split_evenly, threads_for
 from capsnet_monai.kernels.cpu.vector_plan import plan_for
 from capsnet_monai.kernels.cpu.vector_tiles import Memory, backward_tiles, forward_tiles
@@ -52,7 +52,7 @@ class VectorLayerCall:
         self.plan = plan_for(sizes, bfloat16)
         self.sizes, self.given_size, self.iterations = self.plan.sizes, sizes.size, iterations
         self.tensors = by_voxel(skipped, self.sizes.size), by_voxel(children, self.sizes.size)
-        self.weight, self.bias = weight, bias.detach().flatten().contiguous().numpy()
+        self.weight, self.bias = weight, as_array(bias).ravel()
         self.bands = split_evenly(self.plan.tiles, threads_for(self.plan.cost))
 
     def forward(self, keep_votes: bool) -> tuple[Tensor, Tensor]:
